@@ -1,0 +1,623 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: evictionbreakers.vpa-breaker.io
+spec:
+  group: vpa-breaker.io
+  names:
+    kind: EvictionBreaker
+    listKind: EvictionBreakerList
+    plural: evictionbreakers
+    shortNames:
+    - eb
+    singular: evictionbreaker
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.breaker.trips
+      name: Trips
+      type: integer
+    - jsonPath: .status.breaker.retryAt
+      name: Next probe
+      type: string
+    - jsonPath: .status.pin.expires
+      name: Pinned until
+      priority: 1
+      type: string
+    - jsonPath: .status.probation.until
+      name: Probation until
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          EvictionBreaker is what the updater remembers about one workload, or about
+          the cluster. It is absent when there is nothing to remember.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: Status is written by the updater alone.
+            properties:
+              breaker:
+                description: |-
+                  Breaker is a circuit breaker. It is open while RetryAt is set, and half-open
+                  once that time has come.
+                properties:
+                  cause:
+                    description: |-
+                      Reason is the word for a cause. It is the same in metrics, events,
+                      conditions, logs and the runbook.
+                    type: string
+                  closedAt:
+                    format: date-time
+                    type: string
+                  failed:
+                    description: Failed is the size that was tried.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  message:
+                    type: string
+                  noEarlyProbeUntil:
+                    description: NoEarlyProbeUntil is the end of the wait whose early
+                      probe was spent.
+                    format: date-time
+                    type: string
+                  openedAt:
+                    format: date-time
+                    type: string
+                  reset:
+                    description: Reset is the reset annotation's value when the breaker
+                      opened.
+                    type: string
+                  retryAt:
+                    format: date-time
+                    type: string
+                  trips:
+                    description: Trips counts the openings since the last long quiet
+                      spell.
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              disruptions:
+                description: Disruptions are those not yet verified. Each is stored
+                  before it is made.
+                items:
+                  description: Disruption is an eviction or an in-place resize whose
+                    outcome is not known yet.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    from:
+                      description: Size is the CPU and memory of a pod's containers.
+                      items:
+                        description: ContainerSize is the CPU and memory of one container.
+                        properties:
+                          limits:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                          name:
+                            type: string
+                          requests:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    graceSeconds:
+                      format: int64
+                      type: integer
+                    method:
+                      description: Method is a way to give a pod a new size.
+                      type: string
+                    ownerUID:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    pod:
+                      type: string
+                    readyAt:
+                      description: ReadyAt is when the replacement's soak began.
+                      format: date-time
+                      type: string
+                    replacement:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    restarts:
+                      description: Restarts is how often the containers had restarted
+                        before a resize.
+                      format: int32
+                      type: integer
+                    revision:
+                      description: Revision tells a replacement with a new template
+                        from one with the old.
+                      type: string
+                    role:
+                      description: Role says what rides on a disruption.
+                      type: string
+                    seat:
+                      description: |-
+                        Seat is what the replacement inherits: a StatefulSet pod's name, or a
+                        DaemonSet pod's node.
+                      type: string
+                    to:
+                      description: To holds every size that counts as right, the latest
+                        last.
+                      items:
+                        description: Size is the CPU and memory of a pod's containers.
+                        items:
+                          description: ContainerSize is the CPU and memory of one
+                            container.
+                          properties:
+                            limits:
+                              description: Resources is an amount of each resource
+                                that a VPA controls. Zero means unset.
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                            name:
+                              type: string
+                            requests:
+                              description: Resources is an amount of each resource
+                                that a VPA controls. Zero means unset.
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      minItems: 1
+                      type: array
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    wasReady:
+                      type: boolean
+                  required:
+                  - at
+                  - from
+                  - method
+                  - ownerUID
+                  - pod
+                  - role
+                  - to
+                  - uid
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              format:
+                description: Format is the version of this structure.
+                type: integer
+              lastServed:
+                description: LastServed is, on the cluster's object, the namespace
+                  of the last probe.
+                type: string
+              message:
+                type: string
+              namespaces:
+                additionalProperties:
+                  description: |-
+                    Breaker is a circuit breaker. It is open while RetryAt is set, and half-open
+                    once that time has come.
+                  properties:
+                    cause:
+                      description: |-
+                        Reason is the word for a cause. It is the same in metrics, events,
+                        conditions, logs and the runbook.
+                      type: string
+                    closedAt:
+                      format: date-time
+                      type: string
+                    failed:
+                      description: Failed is the size that was tried.
+                      items:
+                        description: ContainerSize is the CPU and memory of one container.
+                        properties:
+                          limits:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                          name:
+                            type: string
+                          requests:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    message:
+                      type: string
+                    noEarlyProbeUntil:
+                      description: NoEarlyProbeUntil is the end of the wait whose
+                        early probe was spent.
+                      format: date-time
+                      type: string
+                    openedAt:
+                      format: date-time
+                      type: string
+                    reset:
+                      description: Reset is the reset annotation's value when the
+                        breaker opened.
+                      type: string
+                    retryAt:
+                      format: date-time
+                      type: string
+                    trips:
+                      description: Trips counts the openings since the last long quiet
+                        spell.
+                      type: integer
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  Namespaces holds, on the cluster's object, the breakers of namespaces in
+                  which a fault of admission is confined.
+                type: object
+              pin:
+                description: Pin is the last size that worked, which stands in for
+                  the recommendation.
+                properties:
+                  expires:
+                    description: Expires is renewed by the updater. It is unset while
+                      a probe lifts the pin.
+                    format: date-time
+                    type: string
+                  size:
+                    description: Size is the CPU and memory of a pod's containers.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  stalled:
+                    description: |-
+                      Stalled is set once a rollback has failed too. No more pods are replaced
+                      until after the next probe.
+                    type: boolean
+                required:
+                - size
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              probation:
+                description: Probation is the time after a resize in which the old
+                  size is remembered.
+                properties:
+                  from:
+                    description: From is the size to go back to, if one is known to
+                      have worked.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  since:
+                    format: date-time
+                    type: string
+                  to:
+                    description: Size is the CPU and memory of a pod's containers.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  until:
+                    format: date-time
+                    type: string
+                required:
+                - since
+                - to
+                - until
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              proven:
+                description: Proven is what the canary of the current update has shown
+                  to work.
+                properties:
+                  method:
+                    description: Method is a way to give a pod a new size.
+                    type: string
+                  size:
+                    description: Size is the CPU and memory of a pod's containers.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                required:
+                - method
+                - size
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              reason:
+                description: |-
+                  Reason is the word for a cause. It is the same in metrics, events,
+                  conditions, logs and the runbook.
+                type: string
+              recent:
+                description: Recent counts the last hour's disruptions, oldest first.
+                items:
+                  description: Tally counts disruptions made in the few minutes up
+                    to At.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    count:
+                      type: integer
+                  required:
+                  - at
+                  - count
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              seen:
+                description: |-
+                  Watermark tells new pods from old by the API server's clock: a pod is old if
+                  it was created before Time, or in that second and is among Pods.
+                properties:
+                  pods:
+                    items:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    type: array
+                  time:
+                    format: date-time
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              state:
+                description: State, Reason, Message and Conditions are for people
+                  and tools to read.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,69 @@
+package sizing
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Limits is what a namespace's LimitRanges ask of containers and of pods, taken
+// together. The zero value asks nothing.
+type Limits struct {
+	Container, Pod *corev1.LimitRangeItem
+}
+
+// GetContainerLimitRangeItem serves upstream's capping.
+func (l Limits) GetContainerLimitRangeItem(string) (*corev1.LimitRangeItem, error) {
+	return l.Container, nil
+}
+
+// GetPodLimitRangeItem serves upstream's capping.
+func (l Limits) GetPodLimitRangeItem(string) (*corev1.LimitRangeItem, error) { return l.Pod, nil }
+
+// MergeLimitRanges keeps the tightest bounds. Of several defaults the last by
+// name wins, so that both servers choose the same.
+func MergeLimitRanges(ranges []*corev1.LimitRange) Limits {
+	var merged Limits
+	byName := func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }
+	for _, r := range slices.SortedFunc(slices.Values(ranges), byName) {
+		for _, item := range r.Spec.Limits {
+			switch item.Type {
+			case corev1.LimitTypeContainer:
+				merged.Container = mergeItem(merged.Container, item)
+			case corev1.LimitTypePod:
+				merged.Pod = mergeItem(merged.Pod, item)
+			default:
+			}
+		}
+	}
+	return merged
+}
+
+func mergeItem(into *corev1.LimitRangeItem, item corev1.LimitRangeItem) *corev1.LimitRangeItem {
+	if item.Min == nil && item.Max == nil && item.Default == nil {
+		return into
+	}
+	if into == nil {
+		into = &corev1.LimitRangeItem{Type: item.Type}
+	}
+	if item.Default != nil {
+		into.Default = item.Default
+	}
+	into.Min = tighten(into.Min, item.Min, 1)
+	into.Max = tighten(into.Max, item.Max, -1)
+	return into
+}
+
+// tighten takes each value of next that compares to the known one as sign does.
+func tighten(bound, next corev1.ResourceList, sign int) corev1.ResourceList {
+	for name, q := range next {
+		if known, ok := bound[name]; !ok || q.Cmp(known) == sign {
+			if bound == nil {
+				bound = corev1.ResourceList{}
+			}
+			bound[name] = q
+		}
+	}
+	return bound
+}

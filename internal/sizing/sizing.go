@@ -1,0 +1,78 @@
+// Package sizing says which resources a pod should have. Both servers use it:
+// an eviction loop is two components that disagree on this.
+package sizing
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/admission-controller/resource/pod/recommendation"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Inputs is all that decides a size, beside the pod.
+type Inputs struct {
+	VPA    *vpav1.VerticalPodAutoscaler
+	Limits Limits
+	// Pin, if set, stands in for the recommendation.
+	Pin v1alpha1.Size
+}
+
+// Result is what to set on a pod, before any startup boost.
+type Result struct {
+	// Containers is in the order of the pod's. What it leaves out stays as it is.
+	Containers []vpautil.ContainerResources
+	// Notes says, by container, what was capped.
+	Notes vpautil.ContainerToAnnotationsMap
+}
+
+// Apply sizes a pod. It reads the pod's name, its own resources, and the names,
+// resources and restart policies of its containers and init containers.
+func Apply(pod *corev1.Pod, in Inputs) (Result, error) {
+	provider := recommendation.NewProvider(in.Limits, in.Processor())
+	containers, notes, err := provider.GetContainersResourcesForPod(pod, in.pinned())
+	if err != nil {
+		return Result{}, fmt.Errorf("apply the recommendation of VPA %s: %w", in.VPA.Name, err)
+	}
+	clampToPodLimits(pod, containers)
+	return Result{Containers: containers, Notes: notes}, nil
+}
+
+// Processor caps a recommendation to what the VPA's policy, the LimitRanges and
+// the pod's own resources allow.
+func (in Inputs) Processor() vpautil.RecommendationProcessor {
+	return podLevelProcessor{vpautil.NewCappingRecommendationProcessor(in.Limits)}
+}
+
+// pinned returns a VPA that recommends the pin. Going through the same capping
+// as a recommendation keeps the pod valid when its template or a LimitRange has
+// changed since. The policy's bounds are dropped: they may be the cause.
+func (in Inputs) pinned() *vpav1.VerticalPodAutoscaler {
+	if in.Pin == nil || in.VPA.Status.Recommendation == nil {
+		return in.VPA
+	}
+	vpa := in.VPA.DeepCopy()
+	for i := range vpa.Status.Recommendation.ContainerRecommendations {
+		rec := &vpa.Status.Recommendation.ContainerRecommendations[i]
+		old, ok := Container(in.Pin, rec.ContainerName)
+		if !ok {
+			continue
+		}
+		target := List(old.Requests)
+		for name := range target {
+			if _, controlled := rec.Target[name]; !controlled {
+				delete(target, name)
+			}
+		}
+		*rec = vpav1.RecommendedContainerResources{ContainerName: rec.ContainerName, Target: target}
+	}
+	if policy := vpa.Spec.ResourcePolicy; policy != nil {
+		for i := range policy.ContainerPolicies {
+			policy.ContainerPolicies[i].MinAllowed, policy.ContainerPolicies[i].MaxAllowed = nil, nil
+		}
+	}
+	return vpa
+}

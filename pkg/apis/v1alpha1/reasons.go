@@ -1,0 +1,163 @@
+package v1alpha1
+
+// State says why a workload that is due is not being updated.
+type State string
+
+const (
+	// StateClosed means that no fault holds anything back.
+	StateClosed State = "Closed"
+	// StateWaiting means that nothing is wrong. It is left on an event or a
+	// deadline, and is never stored.
+	StateWaiting State = "Waiting"
+	// StateBlocked means that a fault was seen before it cost a pod. It is left
+	// as soon as a cheap retry passes.
+	StateBlocked State = "Blocked"
+	// StateOpen means that a pod was lost, or the hourly cap was reached. It is
+	// left by one probe, after a long wait.
+	StateOpen State = "Open"
+)
+
+// Conditions are present only while they are true.
+const (
+	// ConditionBlocked goes with StateBlocked, and with a fault that keeps an
+	// open breaker from its rollback or probe.
+	ConditionBlocked = "Blocked"
+	// ConditionOpen goes with StateOpen.
+	ConditionOpen = "Open"
+	// ConditionRolledBack means that a size is pinned.
+	ConditionRolledBack = "RolledBack"
+)
+
+// Reason is the word for a cause. It is the same in metrics, events,
+// conditions, logs and the runbook.
+type Reason string
+
+// Reasons for StateWaiting.
+const (
+	// ReasonStarting means that the updater has not yet seen the lease renewed.
+	ReasonStarting Reason = "Starting"
+	// ReasonPaused means that the VPA, its namespace or the cluster is paused.
+	ReasonPaused Reason = "Paused"
+	// ReasonShadowMode means that a pod would be disrupted but for --dry-run.
+	ReasonShadowMode Reason = "ShadowMode"
+	// ReasonTargetInvalid means that the VPA names no target that it can control.
+	ReasonTargetInvalid Reason = "TargetInvalid"
+	// ReasonRolloutInProgress means that the workload is replacing its own pods.
+	ReasonRolloutInProgress Reason = "RolloutInProgress"
+	// ReasonCanaryInProgress means that a canary or a probe has not passed yet.
+	ReasonCanaryInProgress Reason = "CanaryInProgress"
+	// ReasonProbation means that a further shrink waits for probation to end.
+	ReasonProbation Reason = "Probation"
+	// ReasonDoNotDisrupt means that the pods that are due ask to be left alone.
+	ReasonDoNotDisrupt Reason = "DoNotDisrupt"
+	// ReasonJobWouldFail means that an eviction would count against a Job.
+	ReasonJobWouldFail Reason = "JobWouldFail"
+	// ReasonTooFewReplicas means that there are fewer pods than minReplicas.
+	ReasonTooFewReplicas Reason = "TooFewReplicas"
+	// ReasonToleranceReached means that no further Ready pod can be spared.
+	ReasonToleranceReached Reason = "ToleranceReached"
+	// ReasonBudgetExhausted means that a PodDisruptionBudget allows none for now.
+	ReasonBudgetExhausted Reason = "BudgetExhausted"
+	// ReasonResizePending means that a kubelet has not finished a resize.
+	ReasonResizePending Reason = "ResizePending"
+	// ReasonQuotaSettling means that the quota has room only once other
+	// replacements have settled.
+	ReasonQuotaSettling Reason = "QuotaSettling"
+	// ReasonNoImprovement means that the replacement would be no better.
+	ReasonNoImprovement Reason = "NoImprovement"
+	// ReasonSlowStart means that the workload waits its turn in the cluster.
+	ReasonSlowStart Reason = "SlowStart"
+)
+
+// Reasons for StateBlocked.
+const (
+	// ReasonLeaseStale means that the webhook has stopped vouching for itself.
+	ReasonLeaseStale Reason = "LeaseStale"
+	// ReasonUpdaterBlind means that the updater's caches cannot be trusted.
+	ReasonUpdaterBlind Reason = "UpdaterBlind"
+	// ReasonAPIUnavailable means that the API server is down or throttling.
+	ReasonAPIUnavailable Reason = "APIUnavailable"
+	// ReasonRequestFailed means that a call for this workload alone failed.
+	ReasonRequestFailed Reason = "RequestFailed"
+	// ReasonTargetUnreadable means that the target's /scale cannot be read.
+	ReasonTargetUnreadable Reason = "TargetUnreadable"
+	// ReasonPreflightMismatch means that a dry run missed the expected resources.
+	ReasonPreflightMismatch Reason = "PreflightMismatch"
+	// ReasonPreflightRefused means that the cluster refused the trial pod.
+	ReasonPreflightRefused Reason = "PreflightRefused"
+	// ReasonQuotaExceeded means that a ResourceQuota has no room for the size.
+	ReasonQuotaExceeded Reason = "QuotaExceeded"
+	// ReasonNoNodeFits means that no node that the pod may use is large enough.
+	ReasonNoNodeFits Reason = "NoNodeFits"
+	// ReasonResizeInfeasible means that a pod cannot be resized in place, and its
+	// mode forbids an eviction.
+	ReasonResizeInfeasible Reason = "ResizeInfeasible"
+	// ReasonBudgetNeverAllows means that a budget forbids disruptions at full health.
+	ReasonBudgetNeverAllows Reason = "BudgetNeverAllows"
+	// ReasonMultipleBudgets means that several budgets select one pod.
+	ReasonMultipleBudgets Reason = "MultipleBudgets"
+	// ReasonBudgetBlocksRescue means that a budget protects pods that are failing.
+	ReasonBudgetBlocksRescue Reason = "BudgetBlocksRescue"
+	// ReasonInvalidAnnotation means that one of our annotations is mistyped.
+	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
+	// ReasonStateDamaged means that the EvictionBreaker cannot be understood.
+	ReasonStateDamaged Reason = "StateDamaged"
+)
+
+// Reasons for StateOpen.
+const (
+	// ReasonResourcesNotApplied means that a replacement missed its resources.
+	ReasonResourcesNotApplied Reason = "ResourcesNotApplied"
+	// ReasonNoReplacement means that no replacement appeared in time.
+	ReasonNoReplacement Reason = "NoReplacement"
+	// ReasonUnschedulable means that no node took the replacement.
+	ReasonUnschedulable Reason = "Unschedulable"
+	// ReasonOOMKilled means that a resized pod ran out of memory.
+	ReasonOOMKilled Reason = "OOMKilled"
+	// ReasonCrashLoop means that the replacement keeps crashing.
+	ReasonCrashLoop Reason = "CrashLoop"
+	// ReasonNeverReady means that the replacement did not turn Ready in time.
+	ReasonNeverReady Reason = "NeverReady"
+	// ReasonHourlyCapReached means that the workload was disrupted too often.
+	ReasonHourlyCapReached Reason = "HourlyCapReached"
+	// ReasonNamespaceBreakerOpen means that several workloads of the namespace lost a pod.
+	ReasonNamespaceBreakerOpen Reason = "NamespaceBreakerOpen"
+	// ReasonClusterBreakerOpen means that several workloads of the cluster lost a pod.
+	ReasonClusterBreakerOpen Reason = "ClusterBreakerOpen"
+)
+
+// Reasons of events that tell of no hold.
+const (
+	// ReasonResumed means that a fault no longer holds updates back.
+	ReasonResumed Reason = "Resumed"
+	// ReasonRolledBack means that the last size that worked was pinned.
+	ReasonRolledBack Reason = "RolledBack"
+	// ReasonPreflightUnavailable means that the updater may not create pods, and
+	// relies on the canary.
+	ReasonPreflightUnavailable Reason = "PreflightUnavailable"
+	// ReasonOtherUpdater means that upstream's updater is evicting pods too.
+	ReasonOtherUpdater Reason = "OtherUpdater"
+	// ReasonEvictionLoop means that upstream's updater keeps evicting to no effect.
+	ReasonEvictionLoop Reason = "EvictionLoop"
+)
+
+// State returns the state that goes with the reason.
+func (r Reason) State() State {
+	switch r {
+	case ReasonStarting, ReasonPaused, ReasonShadowMode, ReasonTargetInvalid, ReasonRolloutInProgress,
+		ReasonCanaryInProgress, ReasonProbation, ReasonDoNotDisrupt, ReasonJobWouldFail, ReasonTooFewReplicas,
+		ReasonToleranceReached, ReasonBudgetExhausted, ReasonResizePending, ReasonQuotaSettling,
+		ReasonNoImprovement, ReasonSlowStart:
+		return StateWaiting
+	case ReasonLeaseStale, ReasonUpdaterBlind, ReasonAPIUnavailable, ReasonRequestFailed, ReasonTargetUnreadable,
+		ReasonPreflightMismatch, ReasonPreflightRefused, ReasonQuotaExceeded, ReasonNoNodeFits,
+		ReasonResizeInfeasible, ReasonBudgetNeverAllows, ReasonMultipleBudgets, ReasonBudgetBlocksRescue,
+		ReasonInvalidAnnotation, ReasonStateDamaged:
+		return StateBlocked
+	case ReasonResourcesNotApplied, ReasonNoReplacement, ReasonUnschedulable, ReasonOOMKilled, ReasonCrashLoop,
+		ReasonNeverReady, ReasonHourlyCapReached, ReasonNamespaceBreakerOpen, ReasonClusterBreakerOpen:
+		return StateOpen
+	default:
+		return StateClosed
+	}
+}

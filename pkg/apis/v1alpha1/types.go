@@ -1,0 +1,221 @@
+package v1alpha1
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ClusterName names the cluster's EvictionBreaker, in the updater's namespace.
+// A workload's has the name and namespace of its VPA.
+const ClusterName = "cluster.vpa-breaker.io"
+
+// Format is the version of Status that this release writes. A higher one is
+// left untouched and holds its workload back.
+const Format = 1
+
+// EvictionBreaker is what the updater remembers about one workload, or about
+// the cluster. It is absent when there is nothing to remember.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=eb
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name=Trips,type=integer,JSONPath=`.status.breaker.trips`
+// +kubebuilder:printcolumn:name=Next probe,type=string,JSONPath=`.status.breaker.retryAt`
+// +kubebuilder:printcolumn:name=Pinned until,type=string,JSONPath=`.status.pin.expires`,priority=1
+// +kubebuilder:printcolumn:name=Probation until,type=string,JSONPath=`.status.probation.until`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+type EvictionBreaker struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Status Status `json:"status,omitzero"`
+}
+
+// EvictionBreakerList is a list of EvictionBreakers.
+//
+// +kubebuilder:object:root=true
+type EvictionBreakerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []EvictionBreaker `json:"items"`
+}
+
+// Status is written by the updater alone.
+type Status struct {
+	// Format is the version of this structure.
+	Format int `json:"format,omitempty"`
+
+	// State, Reason, Message and Conditions are for people and tools to read.
+	State   State  `json:"state,omitempty"`
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// +optional
+	Breaker Breaker `json:"breaker,omitzero"`
+
+	// Disruptions are those not yet verified. Each is stored before it is made.
+	Disruptions []Disruption `json:"disruptions,omitempty"`
+	// +optional
+	Seen Watermark `json:"seen,omitzero"`
+	// +optional
+	Proven *Proven `json:"proven,omitempty"`
+	// +optional
+	Probation *Probation `json:"probation,omitempty"`
+	// +optional
+	Pin *Pin `json:"pin,omitempty"`
+	// Recent counts the last hour's disruptions, oldest first.
+	Recent []Tally `json:"recent,omitempty"`
+
+	// Namespaces holds, on the cluster's object, the breakers of namespaces in
+	// which a fault of admission is confined.
+	Namespaces map[string]Breaker `json:"namespaces,omitempty"`
+	// LastServed is, on the cluster's object, the namespace of the last probe.
+	LastServed string `json:"lastServed,omitempty"`
+}
+
+// Breaker is a circuit breaker. It is open while RetryAt is set, and half-open
+// once that time has come.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Breaker struct {
+	// Trips counts the openings since the last long quiet spell.
+	Trips int `json:"trips,omitempty"`
+	// +optional
+	OpenedAt metav1.Time `json:"openedAt,omitzero"`
+	// +optional
+	RetryAt metav1.Time `json:"retryAt,omitzero"`
+	// +optional
+	ClosedAt metav1.Time `json:"closedAt,omitzero"`
+	// NoEarlyProbeUntil is the end of the wait whose early probe was spent.
+	// +optional
+	NoEarlyProbeUntil metav1.Time `json:"noEarlyProbeUntil,omitzero"`
+
+	Cause   Reason `json:"cause,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Failed is the size that was tried.
+	Failed Size `json:"failed,omitempty"`
+	// Reset is the reset annotation's value when the breaker opened.
+	Reset string `json:"reset,omitempty"`
+}
+
+// Method is a way to give a pod a new size.
+type Method string
+
+// The methods.
+const (
+	MethodEvict  Method = "Evict"
+	MethodResize Method = "Resize"
+)
+
+// Role says what rides on a disruption.
+type Role string
+
+const (
+	// RoleCanary goes first and alone. While the breaker is open it is the probe.
+	RoleCanary Role = "Canary"
+	// RoleFollower repeats what a canary has proven.
+	RoleFollower Role = "Follower"
+	// RoleRollback gives a pod the pinned size.
+	RoleRollback Role = "Rollback"
+)
+
+// Disruption is an eviction or an in-place resize whose outcome is not known yet.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Disruption struct {
+	Method Method      `json:"method"`
+	Role   Role        `json:"role"`
+	At     metav1.Time `json:"at"`
+
+	Pod      string    `json:"pod"`
+	UID      types.UID `json:"uid"`
+	OwnerUID types.UID `json:"ownerUID"`
+	// Seat is what the replacement inherits: a StatefulSet pod's name, or a
+	// DaemonSet pod's node.
+	Seat string `json:"seat,omitempty"`
+	// Revision tells a replacement with a new template from one with the old.
+	Revision     string `json:"revision,omitempty"`
+	GraceSeconds int64  `json:"graceSeconds,omitempty"`
+	WasReady     bool   `json:"wasReady,omitempty"`
+	// Restarts is how often the containers had restarted before a resize.
+	Restarts int32 `json:"restarts,omitempty"`
+
+	From Size `json:"from"`
+	// To holds every size that counts as right, the latest last.
+	// +kubebuilder:validation:MinItems=1
+	To []Size `json:"to"`
+
+	Replacement types.UID `json:"replacement,omitempty"`
+	// ReadyAt is when the replacement's soak began.
+	// +optional
+	ReadyAt metav1.Time `json:"readyAt,omitzero"`
+}
+
+// Watermark tells new pods from old by the API server's clock: a pod is old if
+// it was created before Time, or in that second and is among Pods.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Watermark struct {
+	// +optional
+	Time metav1.Time `json:"time,omitzero"`
+	Pods []types.UID `json:"pods,omitempty"`
+}
+
+// Proven is what the canary of the current update has shown to work.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Proven struct {
+	Method Method `json:"method"`
+	Size   Size   `json:"size"`
+}
+
+// Probation is the time after a resize in which the old size is remembered.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Probation struct {
+	Since metav1.Time `json:"since"`
+	Until metav1.Time `json:"until"`
+	// From is the size to go back to, if one is known to have worked.
+	From Size `json:"from,omitempty"`
+	To   Size `json:"to"`
+}
+
+// Pin is the last size that worked, which stands in for the recommendation.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Pin struct {
+	Size Size `json:"size"`
+	// Expires is renewed by the updater. It is unset while a probe lifts the pin.
+	// +optional
+	Expires metav1.Time `json:"expires,omitzero"`
+	// Stalled is set once a rollback has failed too. No more pods are replaced
+	// until after the next probe.
+	Stalled bool `json:"stalled,omitempty"`
+}
+
+// Tally counts disruptions made in the few minutes up to At.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Tally struct {
+	At    metav1.Time `json:"at"`
+	Count int         `json:"count"`
+}
+
+// ActivePin returns the size that new pods must get in place of the
+// recommendation, or nil.
+func (s *Status) ActivePin(now time.Time) Size {
+	if s.Format > Format || s.Pin == nil || !now.Before(s.Pin.Expires.Time) {
+		return nil
+	}
+	return s.Pin.Size
+}
