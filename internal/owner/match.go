@@ -1,0 +1,124 @@
+package owner
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/labels"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
+)
+
+// maxDepth is far more than any real chain of owners.
+const maxDepth = 16
+
+// lookup finds a controller: in the caches alone, or by a read too.
+type lookup func(Ref) (*Controller, error)
+
+// Match returns the VPA that governs a pod with the given direct owner and
+// labels, or nil. It makes no request, and its errors are NotRead or ReadFailing.
+func (r *Resolver) Match(owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+	return r.match(owner, pod, r.cached)
+}
+
+// Resolve is Match for a pod that is being created, whose owners may be newer
+// than the caches. Each miss gets one read, shared with other callers and
+// awaited until ctx ends.
+func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+	return r.match(owner, pod, func(ref Ref) (*Controller, error) {
+		if _, builtin := ref.Builtin(); !builtin {
+			// A selector that misses the pod may be out of date.
+			return r.scales.await(ctx, ref, func(c *Controller) bool { return c.Selector.Matches(pod) })
+		}
+		kind := r.controllers[ref.Kind]
+		if c := kind.Get(ref.Namespace, ref.Name); c != nil {
+			return c, nil
+		}
+		return r.misses.await(ctx, ref, func() *Controller { return kind.Get(ref.Namespace, ref.Name) })
+	})
+}
+
+func (r *Resolver) match(owner Ref, pod labels.Labels, find lookup) (*vpav1.VerticalPodAutoscaler, error) {
+	if owner.IsZero() || r.vpas.Count(byNamespace, owner.Namespace) == 0 {
+		return nil, nil
+	}
+	top, err := r.topmost(owner, find)
+	if ProblemOf(err) == Misconfigured {
+		return nil, nil
+	}
+	if top == nil || !top.Selector.Matches(pod) {
+		return nil, err
+	}
+	var winner *vpav1.VerticalPodAutoscaler
+	for _, vpa := range r.targeting(top.Ref) {
+		if acts(vpa) && vpautil.Stronger(vpa, winner) && r.target(vpa) == top.Ref {
+			winner = vpa
+		}
+	}
+	return winner, nil
+}
+
+// acts reports whether a VPA sets anything on pods. One that does not takes no part in the choice.
+func acts(vpa *vpav1.VerticalPodAutoscaler) bool {
+	return vpautil.GetUpdateMode(vpa) != vpav1.UpdateModeOff || vpautil.HasStartupBoost(vpa)
+}
+
+// topmost follows owners to the last one that is built-in or scalable. It
+// returns nil, without a read, where no VPA could be affected by the answer.
+func (r *Resolver) topmost(ref Ref, find lookup) (*Controller, error) {
+	var below *Controller
+	for range maxDepth {
+		if _, builtin := ref.Builtin(); !builtin {
+			return r.topmostCustom(ref, below, find)
+		}
+		c, err := find(ref)
+		if err != nil || c.Parent.IsZero() {
+			return c, err
+		}
+		below, ref = c, c.Parent
+	}
+	return nil, &Error{Misconfigured, ref, errCycle}
+}
+
+// topmostCustom ends a chain: the /scale of a custom resource names no owner.
+func (r *Resolver) topmostCustom(ref Ref, below *Controller, find lookup) (*Controller, error) {
+	switch {
+	case r.targeted(ref):
+	case below != nil && r.targeted(below.Ref):
+		// Only whether it scales matters, so there is no selector to doubt.
+		if c, err := r.cached(ref); c != nil || ProblemOf(err) == Misconfigured {
+			find = r.cached
+		}
+	default:
+		return nil, nil
+	}
+	c, err := find(ref)
+	if ProblemOf(err) == Misconfigured && !errors.Is(err, errNoSelector) && below != nil {
+		return below, nil
+	}
+	return c, err
+}
+
+func (r *Resolver) cached(ref Ref) (*Controller, error) {
+	if _, builtin := ref.Builtin(); !builtin {
+		return r.scales.get(ref)
+	}
+	if c := r.Controller(ref); c != nil {
+		return c, nil
+	}
+	return nil, &Error{NotRead, ref, errNotRead}
+}
+
+func (r *Resolver) targeting(ref Ref) []*vpav1.VerticalPodAutoscaler {
+	return r.vpas.ByIndex(byTarget, targetKey(ref))
+}
+
+func (r *Resolver) targeted(ref Ref) bool { return r.vpas.Count(byTarget, targetKey(ref)) > 0 }
+
+// targetKey leaves out the group, as upstream does. See Resolver.target.
+func targetKey(ref Ref) string {
+	if ref.IsZero() {
+		return ""
+	}
+	return ref.Namespace + "/" + ref.Kind + "/" + ref.Name
+}
