@@ -1,0 +1,139 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/pods"
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// headcount counts one group's pods, without those that are being disrupted and
+// that the cache still shows as they were.
+type headcount struct {
+	live, scheduled, ready int
+}
+
+func (r *round) census() map[types.UID]headcount {
+	counts := make(map[types.UID]headcount, len(r.Groups))
+	for uid := range r.Groups {
+		counts[uid] = headcount{}
+	}
+	for _, p := range r.Pods {
+		d := r.disruptionOf(p.UID)
+		if !p.Live() || d != nil && d.Method == v1alpha1.MethodEvict {
+			continue
+		}
+		c := counts[p.Owner.UID]
+		if c.live++; p.Scheduled {
+			c.scheduled++
+		}
+		if p.Ready && (d == nil || r.memory.tracks[d.UID].landed) {
+			c.ready++
+		}
+		counts[p.Owner.UID] = c
+	}
+	return counts
+}
+
+// harmless reports whether a change is exempt from the limits on availability.
+func (r *round) harmless(c *candidate) bool { return r.cfg.FreeResizes && !c.restarts() }
+
+func (r *round) enoughReplicas() Hold {
+	least := r.cfg.MinReplicas
+	if policy := r.VPA.Spec.UpdatePolicy; policy != nil && policy.MinReplicas != nil {
+		least = int(*policy.MinReplicas)
+	}
+	counts := r.census()
+	return r.keep(func(c *candidate) Hold {
+		if n := counts[c.Pod.Owner.UID].scheduled; n < least && !r.harmless(c) && (r.aim == update || c.Pod.Ready) {
+			return holdf(v1alpha1.ReasonTooFewReplicas, "%s %s has %d pods, and minReplicas is %d", c.Pod.Owner.Kind, c.Pod.Owner.Name, n, least)
+		}
+		return Hold{}
+	})
+}
+
+// withinTolerance counts Ready pods against the desired replicas. A pod that is
+// not Ready serves nobody, so it can always be spared.
+func (r *round) withinTolerance() Hold {
+	counts := r.census()
+	return r.keep(func(c *candidate) Hold {
+		if !c.Pod.Ready || r.harmless(c) {
+			return Hold{}
+		}
+		count := counts[c.Pod.Owner.UID]
+		// A custom target's scale may be older than its pods.
+		desired := max(r.Groups[c.Pod.Owner.UID].Desired, count.live)
+		if spare := max(int(float64(desired)*r.cfg.Tolerance), 1); count.ready <= desired-spare {
+			return holdf(v1alpha1.ReasonToleranceReached, "%d of %d pods are Ready", count.ready, desired)
+		}
+		count.ready--
+		counts[c.Pod.Owner.UID] = count
+		return Hold{}
+	})
+}
+
+// inOrder evicts the pods of an OrderedReady StatefulSet one at a time, and only
+// when the controller would recreate them.
+func (r *round) inOrder() Hold {
+	counts, busy := r.census(), map[types.UID]bool{}
+	for _, d := range r.stored.Disruptions {
+		busy[d.OwnerUID] = true
+	}
+	return r.keep(func(c *candidate) Hold {
+		owner := c.Pod.Owner.UID
+		if !r.Groups[owner].Ordered || c.Method != v1alpha1.MethodEvict {
+			return Hold{}
+		}
+		// Names differ in their ordinal alone.
+		lowerUnready := slices.ContainsFunc(r.Pods, func(p *pods.Pod) bool {
+			return p.Owner.UID == owner && (!p.Ready || !p.Live()) &&
+				cmp.Or(cmp.Compare(len(p.Name), len(c.Pod.Name)), strings.Compare(p.Name, c.Pod.Name)) < 0
+		})
+		if busy[owner] || lowerUnready || c.Pod.Ready && counts[owner].live < r.Groups[owner].Desired {
+			return holdf(v1alpha1.ReasonToleranceReached, "StatefulSet %s recreates a pod only when all below it are Ready", c.Pod.Owner.Name)
+		}
+		busy[owner] = true
+		return Hold{}
+	})
+}
+
+// follows reports whether a canary has proven this change.
+func (r *round) follows(c *candidate) bool {
+	proven := r.stored.Proven
+	return r.aim != probe && proven != nil && proven.Method == c.Method && sizing.Near(proven.Size, c.Size, sizing.Significant)
+}
+
+// canaryPassed holds a change that is not proven until all else has been verified.
+func (r *round) canaryPassed() Hold {
+	if len(r.stored.Disruptions) == 0 {
+		return Hold{}
+	}
+	canary := slices.IndexFunc(r.stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleCanary })
+	return r.keep(func(c *candidate) Hold {
+		if r.free(c) || canary < 0 && r.follows(c) {
+			return Hold{}
+		}
+		return holdf(v1alpha1.ReasonCanaryInProgress, "the update of pod %s is not verified yet", r.stored.Disruptions[max(canary, 0)].Pod)
+	})
+}
+
+// canaryFirst sends one pod ahead, unless there are some that may follow.
+func (r *round) canaryFirst() Hold {
+	n := 1
+	if slices.ContainsFunc(r.candidates, func(c candidate) bool { return r.follows(&c) || r.free(&c) }) {
+		n = 0
+	} else {
+		r.role = v1alpha1.RoleCanary
+	}
+	return r.keep(func(c *candidate) Hold {
+		if n--; n >= 0 || r.follows(c) || r.free(c) {
+			return Hold{}
+		}
+		return Hold{Reason: v1alpha1.ReasonCanaryInProgress}
+	})
+}

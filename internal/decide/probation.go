@@ -1,0 +1,121 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// beginProbation starts or lengthens probation, for a replacement that is Ready.
+func (r *round) beginProbation(d *v1alpha1.Disruption, size v1alpha1.Size) {
+	if !r.cfg.On(GuardProbation) || r.cfg.Probation <= 0 {
+		return
+	}
+	p := r.stored.Probation
+	if p == nil {
+		p = &v1alpha1.Probation{Since: d.At, To: size}
+		r.stored.Probation = p
+	}
+	p.Until = metav1.NewTime(r.now.Add(r.cfg.Probation))
+	// Of the sizes that worked, the one with the most memory is the safest way back.
+	if d.WasReady && (p.From == nil || sizing.GainsMemory(p.From, d.From, sizing.Rounding)) {
+		p.From = d.From
+	}
+	if sizing.Grows(p.To, size, sizing.Rounding) {
+		p.To = size
+	}
+}
+
+// watchProbation rolls back a smaller size that is OOM-killed after it was verified.
+func (r *round) watchProbation() {
+	p := r.stored.Probation
+	if p == nil {
+		return
+	}
+	if r.reached(p.Until.Time) {
+		r.stored.Probation = nil
+		return
+	}
+	if r.stored.Pin != nil || r.RollingOut {
+		return
+	}
+	for _, pod := range r.Pods {
+		for _, killed := range pod.OOMKilledSince(p.Since.Time) {
+			if pod.Terminating || r.inFlight(pod) || !sizing.GainsMemory(sizing.Only(pod.Size, killed.Container), p.From, sizing.Rounding) {
+				continue
+			}
+			r.trip(holdf(v1alpha1.ReasonOOMKilled, "container %s of pod %s was OOM-killed at %s, during probation",
+				killed.Container, pod.Name, sizing.Describe(pod.Size)), pod.Size, p.From)
+			r.stored.Probation = nil
+			return
+		}
+	}
+}
+
+// shrinkPatiently lets growth through, and the rest of the shrink that began probation.
+func (r *round) shrinkPatiently() Hold {
+	return r.keep(func(c *candidate) Hold {
+		for _, killed := range c.Pod.OOMKilledSince(r.now.Add(-r.thresholds.QuickOOM)) {
+			if r.aim != rollback && sizing.GainsMemory(sizing.Only(c.Size, killed.Container), c.Pod.Size, sizing.Rounding) {
+				return holdf(v1alpha1.ReasonNoImprovement, "pod %s was just OOM-killed, and would get less memory", c.Pod.Name)
+			}
+		}
+		p := r.stored.Probation
+		if p == nil || r.aim != update || !sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding) ||
+			sizing.Grows(c.Pod.Size, c.Size, sizing.Significant) {
+			return Hold{}
+		}
+		if sizing.Same(c.Pod.Size, p.To) || sizing.Shrinks(p.To, c.Size, sizing.Significant) {
+			return holdf(v1alpha1.ReasonProbation, "a further shrink waits until %s", p.Until.UTC().Format(time.RFC3339))
+		}
+		return Hold{}
+	})
+}
+
+// counted reports whether a disruption takes a slot and counts toward the hourly
+// cap. Replacing a pod that the failed size has broken costs nothing.
+func counted(role v1alpha1.Role, wasReady bool) bool {
+	return role != v1alpha1.RoleRollback || wasReady
+}
+
+// withinHourlyCap bounds churn even when each disruption succeeds.
+func (r *round) withinHourlyCap() Hold {
+	replicas := 0
+	for _, g := range r.Groups {
+		replicas += g.Desired
+	}
+	limit := r.cfg.MaxRestartsPerHour * max(replicas, 1)
+	left := limit
+	for _, t := range r.stored.Recent {
+		if !r.reached(t.At.Add(time.Hour)) {
+			left -= t.Count
+		}
+	}
+	hold := r.take(left, holdf(v1alpha1.ReasonHourlyCapReached, "%d disruptions in the last hour reach the cap of %d for each replica",
+		limit-left, r.cfg.MaxRestartsPerHour))
+	if len(r.candidates) == 0 && r.aim == update {
+		r.trip(hold, nil, nil)
+		r.reached(r.stored.Breaker.RetryAt.Time)
+	}
+	return hold
+}
+
+// tally counts a disruption. Entries are merged so that the list stays short,
+// which can only make one count for longer.
+func (r *round) tally() {
+	const merge = 5 * time.Minute
+	if !r.cfg.On(GuardHourlyCap) {
+		return
+	}
+	recent := r.stored.Recent
+	if n := len(recent); n == 0 || !recent[n-1].At.Truncate(merge).Equal(r.now.Truncate(merge)) {
+		recent = append(slices.Clip(recent), v1alpha1.Tally{})
+	}
+	last := &recent[len(recent)-1]
+	last.At, last.Count = metav1.NewTime(r.now), last.Count+1
+	r.stored.Recent = recent
+}

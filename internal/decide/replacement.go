@@ -1,0 +1,186 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
+	"github.com/vpa-breaker/vpa-breaker/internal/pods"
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// followEviction finds an evicted pod's replacement and checks its size.
+func (r *round) followEviction(d *v1alpha1.Disruption, t *track) verdict {
+	deadline := d.At.Add(grace(d) + r.cfg.ReplacementTimeout)
+	if d.Replacement == "" {
+		if d.Role != v1alpha1.RoleRollback {
+			expect(d, r.Judge.Verdict(pods.Shape{Size: d.From}).Expected)
+		}
+		p := r.findReplacement(d)
+		if p == nil {
+			return r.awaitReplacement(d, t, deadline)
+		}
+		if d.Replacement = p.UID; !r.rightSize(d, p) {
+			return failure(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
+				p.Name, sizing.Describe(p.Size), sizing.Describe(latest(d)))
+		}
+	}
+	p := r.byUID[d.Replacement]
+	if p == nil || p.Terminating {
+		return verdict{outcome: Abandoned}
+	}
+	return r.excuse(d, p, r.checkHealth(d, t, p, r.afterOldPod(d, t, deadline)))
+}
+
+// grace is capped so that adding to it cannot overflow.
+func grace(d *v1alpha1.Disruption) time.Duration {
+	const month = 30 * 24 * 60 * 60
+	return time.Duration(min(max(d.GraceSeconds, 0), month)) * time.Second
+}
+
+// afterOldPod moves a deadline back for an old pod that outstays its grace: it
+// may hold the name, the quota or the room that its replacement needs.
+func (r *round) afterOldPod(d *v1alpha1.Disruption, t *track, deadline time.Time) time.Time {
+	old := r.byUID[d.UID]
+	if p := r.byUID[d.Replacement]; old != nil && old.Terminating && (p == nil || !p.Scheduled) {
+		t.clearAt = time.Time{}
+		return r.now.Add(r.cfg.ReplacementTimeout)
+	}
+	if t.clearAt.IsZero() {
+		t.clearAt = r.now
+	}
+	if later := t.clearAt.Add(r.cfg.ReplacementTimeout); later.After(deadline) {
+		return later
+	}
+	return deadline
+}
+
+func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track, deadline time.Time) verdict {
+	live := 0
+	for _, p := range r.Pods {
+		if p.Owner.UID == d.OwnerUID && p.Live() {
+			live++
+		}
+	}
+	if live >= r.Groups[d.OwnerUID].Desired && r.askedSince(d, t, d.At.Time) {
+		return verdict{outcome: Abandoned}
+	}
+	// A custom target's /scale is not watched: read it before laying blame.
+	if deadline = r.afterOldPod(d, t, deadline); !r.overdue(deadline) || !r.askedSince(d, t, deadline) {
+		return verdict{}
+	}
+	if r.RollingOut {
+		return verdict{outcome: Abandoned}
+	}
+	return failure(v1alpha1.ReasonNoReplacement, "pod %s was evicted, and no replacement appeared within %v", d.Pod, r.cfg.ReplacementTimeout)
+}
+
+// askedSince reports whether the API server was asked about d since the given
+// time. If not, it will be.
+func (r *round) askedSince(d *v1alpha1.Disruption, t *track, since time.Time) bool {
+	if t.checkedAt.After(since) {
+		return true
+	}
+	r.check(d)
+	return false
+}
+
+// findReplacement returns the next new pod of the same owner, in the same seat.
+func (r *round) findReplacement(d *v1alpha1.Disruption) *pods.Pod {
+	var first *pods.Pod
+	for _, p := range r.Pods {
+		taken := func(other v1alpha1.Disruption) bool { return other.Replacement == p.UID }
+		if p.Owner.UID == d.OwnerUID && p.Seat == d.Seat && p.UID != d.UID && r.isNew(p) &&
+			!slices.ContainsFunc(r.stored.Disruptions, taken) && (first == nil || p.Created.Before(first.Created)) {
+			first = p
+		}
+	}
+	return first
+}
+
+func (r *round) isNew(p *pods.Pod) bool {
+	seen := &r.stored.Seen
+	return p.Created.After(seen.Time.Time) || p.Created.Equal(seen.Time.Time) && !slices.Contains(seen.Pods, p.UID)
+}
+
+// markSeen makes every pod that the cache shows an old one.
+func (r *round) markSeen() {
+	seen := &r.stored.Seen
+	for _, p := range r.Pods {
+		if p.Created.After(seen.Time.Time) {
+			*seen = v1alpha1.Watermark{Time: metav1.NewTime(p.Created)}
+		}
+		if r.isNew(p) {
+			seen.Pods = append(seen.Pods, p.UID)
+		}
+	}
+}
+
+// rightSize accepts any size that was expected since the eviction, and one that
+// a later webhook has adjusted within the recommended range.
+func (r *round) rightSize(d *v1alpha1.Disruption, p *pods.Pod) bool {
+	for _, to := range d.To {
+		if sizing.Same(to, p.Given(to)) {
+			expect(d, to)
+			return true
+		}
+	}
+	if d.Role == v1alpha1.RoleRollback {
+		return false
+	}
+	// A follower may be admitted just after a failure beside it has pinned a size.
+	if pin := r.stored.Pin; pin != nil && d.Role == v1alpha1.RoleFollower && sizing.Same(pin.Size, p.Given(pin.Size)) {
+		return true
+	}
+	return r.settled(p) && !sizing.Same(d.From, p.Size)
+}
+
+// settled reports whether a pod that a webhook has sized would not fall due again.
+func (r *round) settled(p *pods.Pod) bool {
+	v := r.Judge.Verdict(p.Shape)
+	return p.Sized && (!v.Changes || !v.Priority.OutsideRecommendedRange)
+}
+
+// longestGrace is the most of a grace period for which a slot is held.
+const longestGrace = 2 * time.Minute
+
+// countSlots claims a slot and quota for each disruption that awaits a Ready pod.
+// Every slot has a deadline, so that no workload can stall the cluster.
+func (r *round) countSlots() {
+	for i := range r.stored.Disruptions {
+		d := &r.stored.Disruptions[i]
+		if r.memory.tracks[d.UID].landed {
+			continue
+		}
+		if d.Method == v1alpha1.MethodEvict {
+			growth := ledger.FootprintOf(latest(d))
+			if d.Replacement != "" {
+				growth = growth.Beyond(ledger.FootprintOf(d.From))
+			}
+			r.out.Claim.Growth = r.out.Claim.Growth.Plus(growth)
+		}
+		if !r.slotReleased(d) {
+			r.out.Claim.Slots++
+		}
+	}
+}
+
+func (r *round) slotReleased(d *v1alpha1.Disruption) bool {
+	old := r.byUID[d.UID]
+	switch {
+	case !counted(d.Role, d.WasReady):
+		return true
+	case old != nil && !r.shown(d):
+		return false
+	case d.Method == v1alpha1.MethodResize && old != nil && resizeWaits(old):
+		return old.Resize == pods.ResizeDeferred || r.reached(d.At.Add(min(promptResize, r.cfg.ReplacementTimeout)))
+	case old != nil && old.Terminating && d.Replacement == "":
+		return r.reached(d.At.Add(min(grace(d), longestGrace) + r.cfg.ReplacementTimeout))
+	default:
+		// The verdict comes first unless the grace period is a long one.
+		return r.overdue(d.At.Add(2 * (longestGrace + r.cfg.ReplacementTimeout)))
+	}
+}

@@ -1,0 +1,192 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
+)
+
+// faultsToOpen is how many workloads must lose a pod before the fault is taken
+// to be a shared one.
+const faultsToOpen = 3
+
+// scope is the cluster or one namespace. A namespace has a breaker too, or a
+// fault confined to it would cost a pod of each of its workloads.
+type scope struct {
+	workloads, slots, reserved int
+	growth                     Footprint
+	faults                     map[types.NamespacedName]time.Time
+
+	breaker breaker.Breaker
+	cause   v1alpha1.Reason
+	message string
+}
+
+func (s *scope) taken() int   { return s.slots + s.reserved }
+func (s *scope) closed() bool { return s.breaker.RetryAt.IsZero() }
+
+func (s *scope) free(limit int, now time.Time) int {
+	switch s.breaker.State(now) {
+	case breaker.Open:
+		limit = 0
+	case breaker.HalfOpen:
+		limit = 1
+	case breaker.Closed:
+	}
+	return limit - s.taken()
+}
+
+func (s *scope) close(now time.Time) {
+	s.breaker, s.cause, s.message = s.breaker.Close(now), "", ""
+}
+
+func (s *scope) probePassed(startedAt, now time.Time) {
+	if !s.closed() && !startedAt.Before(s.breaker.RetryAt) {
+		s.close(now)
+	}
+}
+
+// recentFaults counts the workloads and namespaces that failed since s last closed.
+func (s *scope) recentFaults() (workloads, namespaces int) {
+	seen := map[string]bool{}
+	for key, at := range s.faults {
+		if at.After(s.breaker.ClosedAt) {
+			workloads++
+			seen[key.Namespace] = true
+		}
+	}
+	return workloads, len(seen)
+}
+
+// enterFault goes by the fault's own time, so that a new leader who replays the
+// workloads' claims reaches the verdict that the old one had no time to store.
+func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
+	ns := l.namespaces[key.Namespace]
+	for _, s := range []*scope{&l.cluster, ns} {
+		if s.faults == nil {
+			s.faults = map[types.NamespacedName]time.Time{}
+		}
+		if delete(s.faults, key); !f.At.IsZero() {
+			s.faults[key] = f.At
+		}
+	}
+	if f.At.IsZero() {
+		return
+	}
+	l.allowance, l.busyAt = 1, now
+	if l.cfg.NoBreakers {
+		return
+	}
+	trip := func(s *scope, where string) {
+		if s.breaker.State(f.At) != breaker.Open {
+			s.breaker, s.cause = s.breaker.Trip(f.At, l.cfg.Backoff, l.noise()), f.Cause
+			s.message = fmt.Sprintf("several workloads in %s lost a pod, the last being %s (%s)", where, key, f.Cause)
+		}
+	}
+	workloads, namespaces := l.cluster.recentFaults()
+	if !l.cluster.closed() || workloads >= faultsToOpen && namespaces >= min(2, len(l.namespaces)) {
+		trip(&l.cluster, "the cluster")
+	}
+	// Under an open cluster breaker the cluster's probes pace the namespace too.
+	if workloads, _ = ns.recentFaults(); !ns.closed() || l.cluster.closed() && workloads >= faultsToOpen {
+		trip(ns, "namespace "+key.Namespace)
+	}
+}
+
+// Tend closes the breakers that have nothing left to guard, or all of them if
+// the reset annotation has changed. It returns when time alone next changes
+// what the ledger allows, or zero.
+func (l *Ledger) Tend(reset string, now time.Time) time.Time {
+	var next time.Time
+	wakeAt := func(t time.Time) {
+		if t.After(now) && (next.IsZero() || t.Before(next)) {
+			next = t
+		}
+	}
+	tend := func(s *scope, waited bool) {
+		idle := !waited && s.taken() == 0 && len(s.faults) == 0
+		switch {
+		case reset != "" && reset != l.reset && !s.closed():
+			s.close(now)
+			s.breaker.Trips = 0
+		case s.breaker.State(now) == breaker.HalfOpen && idle:
+			s.close(now)
+		}
+		// ClosedAt is kept while it tells old faults from new.
+		if !s.breaker.ClosedAt.IsZero() && len(s.faults) == 0 {
+			wakeAt(s.breaker.ClosedAt.Add(l.cfg.Backoff.ResetAfter))
+			s.breaker = s.breaker.Forget(now, l.cfg.Backoff)
+		}
+		wakeAt(s.breaker.RetryAt)
+	}
+	tend(&l.cluster, len(l.queues) > 0)
+	for name, ns := range l.namespaces {
+		if tend(ns, len(l.queues[name]) > 0); ns.workloads == 0 {
+			delete(l.namespaces, name)
+		}
+	}
+	l.reset = reset
+
+	if l.rate != nil && len(l.queues) > 0 {
+		if missing := float64(l.cluster.reserved+1) - l.rate.TokensAt(now); missing > 0 {
+			wakeAt(now.Add(time.Duration(missing/l.cfg.Rate*float64(time.Second)) + time.Millisecond))
+		}
+	}
+	return next
+}
+
+// Store writes the breakers into the cluster's status.
+func (l *Ledger) Store(status *v1alpha1.Status) {
+	stored := func(s *scope) v1alpha1.Breaker {
+		b := v1alpha1.Breaker{Cause: s.cause, Message: s.message}
+		if StoreBreaker(&b, s.breaker); !s.closed() {
+			b.Reset = l.reset
+		}
+		return b
+	}
+	status.Breaker, status.Namespaces, status.LastServed = stored(&l.cluster), nil, ""
+	if !l.cluster.closed() {
+		status.LastServed = l.lastServed
+	}
+	for name, ns := range l.namespaces {
+		if ns.breaker != (breaker.Breaker{}) {
+			if status.Namespaces == nil {
+				status.Namespaces = map[string]v1alpha1.Breaker{}
+			}
+			status.Namespaces[name] = stored(ns)
+		}
+	}
+}
+
+// Restore is the reverse of Store.
+func (l *Ledger) Restore(status *v1alpha1.Status) {
+	restore := func(s *scope, b v1alpha1.Breaker) {
+		if s.breaker, s.cause, s.message = LoadBreaker(&b), b.Cause, b.Message; !s.closed() {
+			l.reset = b.Reset
+		}
+	}
+	restore(&l.cluster, status.Breaker)
+	for name, b := range status.Namespaces {
+		restore(l.namespace(name), b)
+	}
+	l.lastServed = status.LastServed
+}
+
+// LoadBreaker returns the state machine of a stored breaker.
+func LoadBreaker(b *v1alpha1.Breaker) breaker.Breaker {
+	return breaker.Breaker{
+		Trips: b.Trips, OpenedAt: b.OpenedAt.Time, RetryAt: b.RetryAt.Time,
+		ClosedAt: b.ClosedAt.Time, NoEarlyProbeUntil: b.NoEarlyProbeUntil.Time,
+	}
+}
+
+// StoreBreaker is the reverse of LoadBreaker.
+func StoreBreaker(into *v1alpha1.Breaker, b breaker.Breaker) {
+	into.Trips, into.OpenedAt, into.RetryAt = b.Trips, metav1.NewTime(b.OpenedAt), metav1.NewTime(b.RetryAt)
+	into.ClosedAt, into.NoEarlyProbeUntil = metav1.NewTime(b.ClosedAt), metav1.NewTime(b.NoEarlyProbeUntil)
+}

@@ -1,0 +1,241 @@
+// Package ledger keeps what all workloads share: the slots of the slow start,
+// the breakers above a workload's own, and the quota growth under way.
+//
+// It does no I/O and has one owner, the leader. Only the breakers are stored;
+// the rest follows from the workloads' claims.
+package ledger
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
+)
+
+const (
+	// restAllowance is how many disruptions may be unverified when the cluster
+	// starts from rest, and quietSpell is how long it takes to come to rest.
+	restAllowance = 5
+	quietSpell    = 5 * time.Minute
+	unlimited     = math.MaxInt32
+)
+
+// Config sets the ledger's limits.
+type Config struct {
+	MaxUnverified int
+	// Rate and Burst limit disruptions a second. A Rate of 0 or less does not.
+	Rate  float64
+	Burst int
+	// Backoff is for the breakers of the cluster and of namespaces.
+	Backoff breaker.Backoff
+	// NoSlowStart and NoBreakers each turn a guard off.
+	NoSlowStart, NoBreakers bool
+}
+
+// Ledger is not safe for concurrent use.
+type Ledger struct {
+	cfg   Config
+	noise func() float64
+	rate  *rate.Limiter
+
+	claims     map[types.NamespacedName]Claim
+	cluster    scope
+	namespaces map[string]*scope
+	// queues holds, by namespace, the workloads that wait for a slot.
+	queues     map[string][]types.NamespacedName
+	lastServed string
+	reset      string
+
+	allowance int
+	busyAt    time.Time
+	blind     int
+}
+
+// New returns a ledger that continues from the cluster's stored state. Every
+// workload's claim must be entered before the first Grant.
+func New(cfg Config, stored *v1alpha1.Status, noise func() float64) *Ledger {
+	l := &Ledger{
+		cfg:        cfg,
+		noise:      noise,
+		claims:     map[types.NamespacedName]Claim{},
+		namespaces: map[string]*scope{},
+		queues:     map[string][]types.NamespacedName{},
+		allowance:  min(restAllowance, cfg.MaxUnverified),
+	}
+	if cfg.Rate > 0 {
+		l.rate = rate.NewLimiter(rate.Limit(cfg.Rate), cfg.Burst)
+	}
+	l.Restore(stored)
+	return l
+}
+
+// Enter replaces a workload's claim.
+func (l *Ledger) Enter(key types.NamespacedName, c Claim, now time.Time) {
+	ns := l.namespace(key.Namespace)
+	old, known := l.claims[key]
+	if !known {
+		ns.workloads++
+		l.cluster.workloads++
+	}
+	l.replace(key, old, c)
+
+	if old.Slots > 0 || c.Slots > 0 {
+		l.busyAt = now
+	}
+	if c.Started > 0 {
+		l.lastServed = key.Namespace
+		if l.rate != nil {
+			l.rate.ReserveN(now, min(c.Started, l.cfg.Burst))
+		}
+	}
+	for _, startedAt := range c.Landed {
+		l.allowance = min(l.allowance+1, l.cfg.MaxUnverified)
+		l.cluster.probePassed(startedAt, now)
+		ns.probePassed(startedAt, now)
+	}
+	if !c.Fault.At.Equal(old.Fault.At) {
+		l.enterFault(key, c.Fault, now)
+	}
+}
+
+// Remove forgets a workload.
+func (l *Ledger) Remove(key types.NamespacedName, now time.Time) {
+	if _, known := l.claims[key]; !known {
+		return
+	}
+	l.Enter(key, Claim{}, now)
+	delete(l.claims, key)
+	l.cluster.workloads--
+	if ns := l.namespaces[key.Namespace]; ns.workloads > 1 {
+		ns.workloads--
+	} else {
+		delete(l.namespaces, key.Namespace)
+	}
+}
+
+func (l *Ledger) replace(key types.NamespacedName, old, c Claim) {
+	l.claims[key] = c
+	ns := l.namespaces[key.Namespace]
+	for _, s := range []*scope{&l.cluster, ns} {
+		s.slots += c.Slots - old.Slots
+		s.reserved += c.Reserved - old.Reserved
+	}
+	ns.growth = ns.growth.Plus(c.Growth).Beyond(old.Growth)
+
+	switch {
+	case c.Blind && !old.Blind:
+		l.blind++
+	case old.Blind && !c.Blind:
+		l.blind--
+	}
+	switch queue := l.queues[key.Namespace]; {
+	case c.Wanted > 0 && old.Wanted == 0:
+		l.queues[key.Namespace] = append(queue, key)
+	case c.Wanted == 0 && old.Wanted > 0 && len(queue) == 1:
+		delete(l.queues, key.Namespace)
+	case c.Wanted == 0 && old.Wanted > 0:
+		i := slices.Index(queue, key)
+		l.queues[key.Namespace] = slices.Delete(queue, i, i+1)
+	}
+}
+
+func (l *Ledger) namespace(name string) *scope {
+	if l.namespaces[name] == nil {
+		l.namespaces[name] = &scope{}
+	}
+	return l.namespaces[name]
+}
+
+// Blind reports whether the cache has failed to show some workload's disruption.
+func (l *Ledger) Blind() bool { return l.blind > 0 }
+
+// Grant says what a workload may do now. Call Dispatch first, so that those who
+// have waited are served before it.
+func (l *Ledger) Grant(key types.NamespacedName, now time.Time) Grant {
+	ns := l.namespace(key.Namespace)
+	g := Grant{
+		Slots:   max(l.free(ns, now)+l.claims[key].Reserved, 0),
+		Growth:  ns.growth,
+		Reason:  v1alpha1.ReasonSlowStart,
+		Message: "other workloads' disruptions come first",
+	}
+	switch {
+	case !l.cluster.closed():
+		g.Reason, g.Message = v1alpha1.ReasonClusterBreakerOpen, l.cluster.message
+	case !ns.closed():
+		g.Reason, g.Message = v1alpha1.ReasonNamespaceBreakerOpen, ns.message
+	}
+	return g
+}
+
+// free is how many more slots a namespace may take. It is negative when more are
+// taken than are allowed now, which revokes reservations.
+func (l *Ledger) free(ns *scope, now time.Time) int {
+	free := min(l.clusterFree(now), ns.free(unlimited, now))
+	if !l.cfg.NoSlowStart && len(l.namespaces) > 1 {
+		// One slot is kept back, since a slot once given cannot be taken away.
+		free = min(free, ns.free(max(l.allowance-1, 1), now))
+	}
+	return free
+}
+
+func (l *Ledger) clusterFree(now time.Time) int {
+	limit := l.allowance
+	if l.cfg.NoSlowStart {
+		limit = unlimited
+	}
+	free := l.cluster.free(limit, now)
+	if l.rate != nil {
+		free = min(free, int(l.rate.TokensAt(now))-l.cluster.reserved)
+	}
+	return free
+}
+
+// Dispatch lets time pass, reserves free slots for the workloads that wait, and
+// returns those.
+func (l *Ledger) Dispatch(now time.Time) []types.NamespacedName {
+	if l.cluster.slots == 0 && now.Sub(l.busyAt) >= quietSpell {
+		l.allowance = min(restAllowance, l.cfg.MaxUnverified)
+		if len(l.cluster.faults) > 0 {
+			l.allowance = 1
+		}
+	}
+	var served []types.NamespacedName
+	for len(l.queues) > 0 && l.clusterFree(now) > 0 {
+		name, ok := l.nextInTurn(now)
+		if !ok {
+			break
+		}
+		key := l.queues[name][0]
+		old := l.claims[key]
+		c := old
+		c.Wanted, c.Reserved = 0, min(old.Wanted, l.free(l.namespaces[name], now))
+		l.replace(key, old, c)
+		l.lastServed, served = name, append(served, key)
+	}
+	return served
+}
+
+// nextInTurn picks the waiting namespace that has the fewest slots, and among
+// equals the next by name after the last one served.
+func (l *Ledger) nextInTurn(now time.Time) (string, bool) {
+	names := slices.Sorted(maps.Keys(l.queues))
+	first, found := slices.BinarySearch(names, l.lastServed)
+	if found {
+		first++
+	}
+	best, fewest := "", unlimited
+	for i := range names {
+		name := names[(first+i)%len(names)]
+		if ns := l.namespaces[name]; l.free(ns, now) > 0 && ns.taken() < fewest {
+			best, fewest = name, ns.taken()
+		}
+	}
+	return best, fewest < unlimited
+}

@@ -1,0 +1,46 @@
+package pods
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unique"
+)
+
+// Labels is a label set that selectors can match. It is one string, shared by
+// all the pods that have the same labels.
+type Labels struct{ joined unique.Handle[string] }
+
+// LabelsOf packs a label set. Neither keys nor values may hold "=" or ",".
+func LabelsOf(set map[string]string) Labels {
+	var b strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		b.WriteString(key + "=" + set[key] + ",")
+	}
+	return Labels{unique.Make(b.String())}
+}
+
+// Lookup returns a label's value, and whether it is set.
+func (l Labels) Lookup(label string) (string, bool) {
+	if l == (Labels{}) {
+		return "", false
+	}
+	for pair := range strings.SplitSeq(l.joined.Value(), ",") {
+		if key, value, ok := strings.Cut(pair, "="); ok && key == label {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// Has reports whether a label is set.
+func (l Labels) Has(label string) bool {
+	_, ok := l.Lookup(label)
+	return ok
+}
+
+// Get returns a label's value.
+func (l Labels) Get(label string) string {
+	value, _ := l.Lookup(label)
+	return value
+}

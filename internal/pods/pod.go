@@ -1,0 +1,163 @@
+// Package pods reduces a pod to the little that the updater needs, so that a
+// whole cluster's fit in memory. A Pod is never changed once it is made.
+package pods
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Pod is a pod that has a controller.
+type Pod struct {
+	Shape
+
+	Namespace, Name string
+	UID             types.UID
+	Owner           Owner
+	Labels          Labels
+	// Seat is what a replacement inherits: a StatefulSet pod's name, or a
+	// DaemonSet pod's node.
+	Seat string
+	// Revision identifies the template of a StatefulSet's or DaemonSet's pod.
+	Revision string
+	// Mistake describes a mistyped annotation of ours.
+	Mistake string
+
+	// These times are by the clocks of the API server and the kubelet.
+	Created, Started, ReadySince time.Time
+	GraceSeconds                 int64
+
+	Phase corev1.PodPhase
+	// Spec is the size asked for. It differs from Size during a resize.
+	Spec        v1alpha1.Size
+	Resize      ResizeState
+	ResizeSince time.Time
+	Boosts      []Boost
+	Troubles    []Trouble
+
+	Scheduled, Ready, Terminating bool
+	// Rejected means that a kubelet turned the pod away for lack of room.
+	Rejected bool
+	// Sized means that the pod carries the mark of a VPA webhook.
+	Sized        bool
+	DoNotDisrupt bool
+	// RestartsForCPU and RestartsForMemory say which resizes restart a container.
+	RestartsForCPU, RestartsForMemory bool
+}
+
+// Owner is a pod's controller.
+type Owner struct {
+	APIVersion, Kind, Name string
+	UID                    types.UID
+}
+
+// Shape is all of a pod that its expected size depends on.
+type Shape struct {
+	// Size is what the containers run with.
+	Size v1alpha1.Size
+	// Unobserved names the containers that were injected after the webhook ran.
+	Unobserved []string
+	// Own is set if the pod has pod-level resources.
+	Own *Own
+}
+
+// Own is a pod's own resources, and what its sidecars take of them.
+type Own struct {
+	Requests, Limits, Sidecars v1alpha1.Resources
+}
+
+// Equal reports whether two shapes are alike to the byte.
+func (s Shape) Equal(o Shape) bool {
+	return slices.Equal(s.Size, o.Size) && slices.Equal(s.Unobserved, o.Unobserved) &&
+		(s.Own == o.Own || s.Own != nil && o.Own != nil && *s.Own == *o.Own)
+}
+
+// ResizeState is what the kubelet says of a resize.
+type ResizeState uint8
+
+// The states of a resize.
+const (
+	ResizeNone ResizeState = iota
+	ResizeInProgress
+	ResizeError
+	ResizeDeferred
+	ResizeInfeasible
+)
+
+// Boost is a container that still has its startup CPU.
+type Boost struct {
+	Container string
+	// Original is the container's size before the webhook changed it.
+	Original v1alpha1.ContainerSize
+}
+
+// Trouble is a container that has restarted or cannot run.
+type Trouble struct {
+	Container    string
+	Restarts     int32
+	CrashLooping bool
+	// OOMAt is the end of the last run, if that was an OOM kill; OOMAfter its length.
+	OOMAt    time.Time
+	OOMAfter time.Duration
+}
+
+// Live reports whether the pod runs, or is on its way to.
+func (p *Pod) Live() bool {
+	return !p.Terminating && p.Phase != corev1.PodSucceeded && p.Phase != corev1.PodFailed
+}
+
+// RestartsOnResize reports whether a resize may restart a container.
+func (p *Pod) RestartsOnResize() bool { return p.RestartsForCPU || p.RestartsForMemory }
+
+// Restarts adds up the containers' restarts.
+func (p *Pod) Restarts() int32 {
+	var n int32
+	for _, t := range p.Troubles {
+		n += t.Restarts
+	}
+	return n
+}
+
+// CrashLooping reports whether the kubelet is backing off from a container.
+func (p *Pod) CrashLooping() bool {
+	return slices.ContainsFunc(p.Troubles, func(t Trouble) bool { return t.CrashLooping })
+}
+
+// OOMKilledSince returns the containers whose last run ended in an OOM kill at t
+// or later. The kubelet's times are whole seconds.
+func (p *Pod) OOMKilledSince(t time.Time) []Trouble {
+	var killed []Trouble
+	for _, c := range p.Troubles {
+		if !c.OOMAt.IsZero() && !c.OOMAt.Before(t.Truncate(time.Second)) {
+			killed = append(killed, c)
+		}
+	}
+	return killed
+}
+
+// Given returns the size that the pod was given, to compare with the one that
+// was wanted: without injected containers, and with boosted CPU taken as right.
+func (p *Pod) Given(wanted v1alpha1.Size) v1alpha1.Size {
+	if len(p.Unobserved) == 0 && len(p.Boosts) == 0 {
+		return p.Size
+	}
+	var size v1alpha1.Size
+	for _, c := range p.Size {
+		if slices.Contains(p.Unobserved, c.Name) {
+			continue
+		}
+		boosted := slices.ContainsFunc(p.Boosts, func(b Boost) bool { return b.Container == c.Name })
+		for _, w := range wanted {
+			if boosted && w.Name == c.Name {
+				c.Requests.CPU, c.Limits.CPU = w.Requests.CPU, w.Limits.CPU
+			}
+		}
+		size = append(size, c)
+	}
+	return size
+}
