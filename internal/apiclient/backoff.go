@@ -32,7 +32,7 @@ func (b *Backoff) Next(now time.Time, err error) time.Duration {
 		b.step = 0
 	}
 	b.step = min(max(2*b.step, firstWait), maxWait)
-	wait := max(b.step+rand.N(b.step), RetryAfter(err)) //nolint:gosec // Jitter needs no secrecy.
+	wait := max(b.step+rand.N(b.step), RetryAfter(err))
 	b.retryAt = now.Add(wait)
 	return wait
 }

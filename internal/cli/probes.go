@@ -45,7 +45,7 @@ func (f *Flags) serveStatus(env *Env, log logr.Logger) (stop func(), _ error) {
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	listener, err := net.Listen("tcp", f.address) //nolint:noctx // Binding does not block.
+	listener, err := net.Listen("tcp", f.address)
 	if err != nil {
 		return nil, fmt.Errorf("--address: %w", err)
 	}

@@ -16,7 +16,7 @@ const (
 // misses finds built-in controllers that are newer than their cache, such as a
 // ReplicaSet created a moment ago. A read and the watch race; the first wins.
 type misses struct {
-	ctx    context.Context //nolint:containedctx // Reads outlive the callers that share them.
+	ctx    context.Context // Reads outlive the callers that share them.
 	reader *reader
 
 	mu    sync.Mutex

@@ -89,7 +89,7 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	r.vpas = watch.New(group, watch.Config[*watch.JSON, vpav1.VerticalPodAutoscaler]{
 		Resource: VPAResource.Resource,
 		Source:   client.Custom(VPAResource, config.Scope),
-		Trim:     r.decodeVPA,
+		Trim:     decodeVPA,
 		Indexes: map[string]func(*vpav1.VerticalPodAutoscaler) string{
 			byNamespace: (*vpav1.VerticalPodAutoscaler).GetNamespace,
 			byTarget:    func(vpa *vpav1.VerticalPodAutoscaler) string { return targetKey(targetRef(vpa)) },
@@ -115,21 +115,6 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	return r, nil
 }
 
-// decodeVPA keeps a VPA that does not fit its Go type as one with no target, so
-// that it governs nothing and Target can still say why.
-func (r *Resolver) decodeVPA(object *watch.JSON) *vpav1.VerticalPodAutoscaler {
-	vpa := &vpav1.VerticalPodAutoscaler{}
-	if err := object.Decode(vpa); err != nil {
-		r.config.Log.V(1).Info("Ignoring a VPA that cannot be decoded", "namespace", object.Namespace, "vpa", object.Name, "cause", err.Error())
-		vpa = &vpav1.VerticalPodAutoscaler{TypeMeta: object.TypeMeta, ObjectMeta: object.ObjectMeta}
-		vpa.Status.Conditions = []vpav1.VerticalPodAutoscalerCondition{{Type: undecodable, Message: err.Error()}}
-	}
-	return trimVPA(vpa)
-}
-
-// undecodable marks, in memory only, a VPA that decodeVPA could not read.
-const undecodable vpav1.VerticalPodAutoscalerConditionType = "Undecodable"
-
 // VPA returns one VPA, or nil.
 func (r *Resolver) VPA(namespace, name string) *vpav1.VerticalPodAutoscaler {
 	return r.vpas.Get(namespace, name)
@@ -152,7 +137,10 @@ func (r *Resolver) Limits(namespace string) sizing.Limits {
 
 func (r *Resolver) vpaChanged(before, after *vpav1.VerticalPodAutoscaler) {
 	if after != nil {
-		_, _ = r.Target(after) // starts the read of a custom target
+		// Asking also starts the read of a custom target.
+		if _, err := r.Target(after); ProblemOf(err) == Misconfigured {
+			r.config.Log.V(3).Info("VPA governs nothing", "namespace", after.Namespace, "vpa", after.Name, "cause", err.Error())
+		}
 	}
 	// Another VPA on the same target may win or lose by this change.
 	for _, vpa := range []*vpav1.VerticalPodAutoscaler{before, after} {

@@ -34,7 +34,7 @@ const (
 // first time it is asked for until no VPA leads to it any more. A failed read
 // leaves the last good answer in place.
 type scales struct {
-	ctx     context.Context //nolint:containedctx // Reads outlive the callers that share them.
+	ctx     context.Context // Reads outlive the callers that share them.
 	reader  *reader
 	wanted  func(Ref) interest
 	changed func(Ref)
@@ -219,7 +219,7 @@ func (s *scales) record(ref Ref, e *scale, start time.Time, c *Controller, err e
 	// A parent that does not scale is the usual case, and no fault to retry.
 	settled := err == nil || (errors.Is(err, errNotScalable) || errors.Is(err, errNoSelector)) && s.wanted(ref) != asTarget
 	now := time.Now()
-	wait := scalePeriod + rand.N(scalePeriod/20) //nolint:gosec // Jitter needs no secrecy.
+	wait := scalePeriod + rand.N(scalePeriod/20)
 
 	s.mu.Lock()
 	before, problem := e.controller, ProblemOf(e.err)

@@ -2,7 +2,6 @@ package owner
 
 import (
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -10,10 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // trimController returns nil for anything but a built-in controller.
@@ -114,21 +110,6 @@ func survivesEviction(job *batchv1.Job) bool {
 		slices.ContainsFunc(rule.OnPodConditions, func(p batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
 			return p.Type == corev1.DisruptionTarget && (p.Status == "" || p.Status == corev1.ConditionTrue)
 		})
-}
-
-// trimVPA drops the metadata that nothing reads.
-func trimVPA(vpa *vpav1.VerticalPodAutoscaler) *vpav1.VerticalPodAutoscaler {
-	var ours map[string]string
-	for key, value := range vpa.Annotations {
-		if strings.HasPrefix(strings.ToLower(key), v1alpha1.AnnotationPrefix) {
-			if ours == nil {
-				ours = map[string]string{}
-			}
-			ours[key] = value
-		}
-	}
-	vpa.Annotations, vpa.Labels, vpa.ManagedFields, vpa.OwnerReferences, vpa.Finalizers = ours, nil, nil, nil, nil
-	return vpa
 }
 
 func trimLimitRange(r *corev1.LimitRange) *corev1.LimitRange {

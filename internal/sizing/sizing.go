@@ -44,7 +44,11 @@ func Apply(pod *corev1.Pod, in Inputs) (Result, error) {
 // Processor caps a recommendation to what the VPA's policy, the LimitRanges and
 // the pod's own resources allow.
 func (in Inputs) Processor() vpautil.RecommendationProcessor {
-	return podLevelProcessor{vpautil.NewCappingRecommendationProcessor(in.Limits)}
+	capping := vpautil.NewCappingRecommendationProcessor(in.Limits)
+	if in.Limits.Pod != nil {
+		capping = missingBounds{capping}
+	}
+	return podLevelProcessor{capping}
 }
 
 // pinned returns a VPA that recommends the pin. Going through the same capping

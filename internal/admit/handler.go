@@ -1,0 +1,229 @@
+// Package admit is the webhook's request path: it gives new pods their size,
+// validates VPAs, and keeps count of how that goes.
+//
+// In steady state a pod costs one pass over the body and a few map lookups.
+// Whatever goes wrong on our side, the object is admitted unchanged and the
+// request counts as failed. What is the caller's fault is refused with a 4xx
+// and does not count.
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	upstream "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/metrics/admission"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/crowd"
+	"github.com/vpa-breaker/vpa-breaker/internal/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/health"
+)
+
+// Owners is what a Handler needs of an owner.Resolver.
+type Owners interface {
+	Match(owner.Ref, labels.Labels) (*vpav1.VerticalPodAutoscaler, error)
+	Resolve(context.Context, owner.Ref, labels.Labels) (*vpav1.VerticalPodAutoscaler, error)
+	Limits(namespace string) sizing.Limits
+}
+
+// Pins gives the pin that stands in for a VPA's recommendation, or nil.
+type Pins interface {
+	Active(*vpav1.VerticalPodAutoscaler, time.Time) *v1alpha1.Pin
+}
+
+// Config configures a Handler.
+type Config struct {
+	Owners Owners
+	Pins   Pins
+	// Ratio is told of every success and failure, by namespace.
+	Ratio *health.Ratio
+	// MaxCPUBoost caps a startup boost, unless it is zero.
+	MaxCPUBoost resource.QuantityValue
+	Metrics     prometheus.Registerer
+	Log         logr.Logger
+}
+
+// Handler answers AdmissionReviews.
+type Handler struct {
+	config    Config
+	metrics   *metrics
+	memo      memo
+	exchanges sync.Pool
+	failures  rate.Sometimes
+
+	reading     *crowd.Room
+	waiting     atomic.Int64
+	largeBodies atomic.Int64
+}
+
+// exchange is one request's memory, reused by the next.
+type exchange struct {
+	body    []byte
+	charged int64 // against largeBodyBudget
+	review  review
+	shape   []byte
+	reply   []byte
+}
+
+// misconfiguredError is a VPA that cannot be applied, which is no failure of ours.
+type misconfiguredError struct{ error }
+
+// NewHandler returns a Handler and registers its metrics.
+func NewHandler(config Config) *Handler {
+	return &Handler{
+		config:    config,
+		metrics:   newMetrics(config.Metrics, config.Ratio),
+		exchanges: sync.Pool{New: func() any { return &exchange{} }},
+		failures:  rate.Sometimes{Interval: time.Minute},
+		reading:   crowd.NewRoom(MaxReading),
+	}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x, _ := h.exchanges.Get().(*exchange)
+	defer h.release(x)
+	timing := startTiming()
+
+	err := h.receive(w, r, x)
+	timing.steps.ObserveStep("read_request")
+	received := time.Now()
+	var d decision
+	if err == nil {
+		d, err = h.decide(r, x, received)
+		timing.steps.ObserveStep("admit")
+	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		h.config.Log.V(2).Info("Refused a request", "from", r.RemoteAddr, "cause", refused.Error())
+		http.Error(w, "invalid admission request: "+refused.Error(), refused.status)
+		h.metrics.observe(timing, upstream.Unknown, outcomeRefused)
+		return
+	}
+
+	x.reply = d.appendReply(x.reply[:0], &x.review)
+	timing.steps.ObserveStep("build_response")
+	undelivered := deliver(w, r, x.reply, received)
+	timing.steps.ObserveStep("write_response")
+	if err == nil && d.patch != nil {
+		err = undelivered
+	}
+	h.metrics.observe(timing, d.resource, h.settle(d, err))
+}
+
+func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) error {
+	if err := checkHeaders(r); err != nil {
+		return err
+	}
+	if err := h.readBody(w, r, x); err != nil {
+		return err
+	}
+	if err := x.review.decode(x.body); err != nil {
+		return badRequest(err)
+	}
+	return nil
+}
+
+func (h *Handler) release(x *exchange) {
+	if x.charged > 0 {
+		h.largeBodies.Add(-x.charged)
+		return // too large to keep
+	}
+	h.exchanges.Put(x)
+}
+
+// decide returns a decision that can be sent even together with an error.
+func (h *Handler) decide(r *http.Request, x *exchange, now time.Time) (d decision, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	d.resource, d.namespace = upstream.Unknown, string(x.review.namespace)
+	switch {
+	case x.review.createsPod():
+		if d.resource = upstream.Pod; d.namespace == "" {
+			d.namespace = string(x.review.pod.namespace)
+		}
+		d.patch, err = h.sizePod(r, x, d.namespace, now)
+	case x.review.writesVPA():
+		d.resource = upstream.Vpa
+		err = validateVPA(r.Context(), &x.review, &d)
+	}
+	return d, err
+}
+
+// sizePod returns the pod's patch in base64, or nil if no VPA governs it.
+func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now time.Time) ([]byte, error) {
+	vpa, err := h.findVPA(r, &x.review.pod, namespace)
+	if vpa == nil {
+		return nil, err
+	}
+	in := inputs{vpa, h.config.Owners.Limits(namespace), h.config.Pins.Active(vpa, now)}
+	x.shape = x.review.pod.shape(x.shape[:0])
+	if patch := h.memo.get(in, x.shape); patch != nil {
+		return patch, nil
+	}
+	patch, err := buildPatch(x.shape, in.forSizing(), h.config.MaxCPUBoost)
+	if err != nil {
+		return nil, err
+	}
+	patch = encodePatch(patch)
+	h.memo.put(in, x.shape, patch)
+	return patch, nil
+}
+
+func (h *Handler) findVPA(r *http.Request, p *pod, namespace string) (*vpav1.VerticalPodAutoscaler, error) {
+	ref := p.owner(namespace)
+	if vpa, _ := h.config.Owners.Match(ref, p); vpa != nil || ref.IsZero() {
+		return vpa, nil
+	}
+	defer h.waiting.Add(-1)
+	if h.waiting.Add(1) > MaxWaiting {
+		return nil, errTooMany
+	}
+	// Stop early enough for the reply to arrive, in case failurePolicy is Fail.
+	timeout := callerTimeout(r)
+	ctx, cancel := context.WithTimeout(r.Context(), timeout-min(timeout/5, time.Second))
+	defer cancel()
+	return h.config.Owners.Resolve(ctx, ref, p)
+}
+
+// settle counts a request toward the webhook's health. Only pods that got their
+// patch are successes, so that other traffic cannot hide failures.
+func (h *Handler) settle(d decision, err error) outcome {
+	if _, misconfigured := errors.AsType[misconfiguredError](err); misconfigured {
+		h.config.Log.V(1).Info("Admitted a pod unchanged, as its VPA cannot be applied", "namespace", d.namespace, "cause", err.Error())
+		return outcomeNotApplicable
+	}
+	switch {
+	case err != nil:
+		if d.resource == upstream.Pod {
+			h.config.Ratio.Failure(time.Now(), d.namespace)
+		}
+		h.config.Log.V(2).Info("Admission failed", "namespace", d.namespace, "cause", err.Error())
+		h.failures.Do(func() {
+			h.config.Log.Error(err, "Admission failed; further failures are logged once a minute", "namespace", d.namespace)
+		})
+		return outcomeFailed
+	case d.patch == nil:
+		return outcomeNotApplicable
+	case d.resource == upstream.Pod:
+		h.config.Ratio.Success(time.Now(), d.namespace)
+		if log := h.config.Log.V(4); log.Enabled() {
+			log.Info("Patched a pod", "namespace", d.namespace, "patch", decodePatch(d.patch))
+		}
+	}
+	return outcomePatched
+}

@@ -1,0 +1,59 @@
+package sizing
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
+)
+
+// missingBounds lends empty lists to containers that have no bounds, such as a
+// sidecar with no recommendation. Upstream's capping to a pod's LimitRange
+// writes to every container's bounds, and panics where there are none.
+type missingBounds struct {
+	vpautil.RecommendationProcessor
+}
+
+func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) (*vpav1.RecommendedPodResources, vpautil.ContainerToAnnotationsMap, error) {
+	given := vpa.Status.Recommendation
+	if given == nil && vpa.Spec.ResourcePolicy == nil {
+		return p.RecommendationProcessor.Apply(vpa, pod)
+	}
+	lent := &vpav1.RecommendedPodResources{}
+	if given != nil {
+		lent = given.DeepCopy()
+	}
+	for _, c := range pod.Spec.Containers {
+		if len(c.Resources.Requests) > 0 && vpautil.GetRecommendationForContainer(c.Name, given) == nil {
+			lent.ContainerRecommendations = append(lent.ContainerRecommendations,
+				vpav1.RecommendedContainerResources{ContainerName: c.Name, Target: c.Resources.Requests.DeepCopy()})
+		}
+	}
+	for i := range lent.ContainerRecommendations {
+		rec := &lent.ContainerRecommendations[i]
+		for _, list := range []*corev1.ResourceList{&rec.Target, &rec.LowerBound, &rec.UpperBound} {
+			if *list == nil {
+				*list = corev1.ResourceList{}
+			}
+		}
+	}
+	padded := *vpa
+	padded.Status.Recommendation = lent
+	capped, notes, err := p.RecommendationProcessor.Apply(&padded, pod)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i := range capped.ContainerRecommendations {
+		rec := &capped.ContainerRecommendations[i]
+		original := vpautil.GetRecommendationForContainer(rec.ContainerName, given)
+		if original == nil || original.LowerBound == nil {
+			rec.LowerBound = nil
+		}
+		if original == nil || original.UpperBound == nil {
+			rec.UpperBound = nil
+		}
+		if original != nil && original.Target == nil {
+			rec.Target = nil
+		}
+	}
+	return capped, notes, nil
+}
