@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+)
+
+// These run upstream's servers alone. They show that the faults are real and that losses are
+// counted, so that "no pod lost" means something in the other scenarios.
+
+func startUpstream(s *scenario.Scenario) {
+	s.StartWebhook(tools.UpstreamAdmission)
+	s.StartUpdater(tools.UpstreamUpdater)
+}
+
+func TestUpstreamLoopsWhenScaleIsSlow(t *testing.T) {
+	s := begin(t)
+	web := s.Widget("web", scenario.Replicas(2))
+	startUpstream(s)
+	s.Register(scenario.Timeout(1))
+	s.Webhook.API.Inject(fault.Scale, fault.Delay(3*time.Second))
+
+	web.Recommend(large)
+
+	s.Eventually(web.EvictedAtLeast(3 * web.Replicas))
+	s.Must(expect(web.ReadyAt(large) == 0, "a pod got its size in spite of the fault"))
+	s.Webhook.API.Clear()
+	s.Eventually(web.AllAt(large))
+}
+
+func TestUpstreamTakesEveryPodDownWithTooLittleMemory(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web", scenario.Requests(large), scenario.Acting(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"}))
+	startUpstream(s)
+
+	web.Recommend(small)
+
+	s.Eventually(func() error {
+		return expect(web.Untouched() == 0 && web.Ready() == 0, "%d pods are Ready", web.Ready())
+	})
+}
+
+func TestUpstreamResizesInPlace(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web", scenario.Mode(vpav1.UpdateModeInPlaceOrRecreate))
+	startUpstream(s)
+
+	web.Recommend(large)
+
+	web.Reaches(large, 0)
+	s.Must(expect(web.Resizes() >= web.Replicas, "%d resizes were counted", web.Resizes()))
+}
