@@ -20,6 +20,12 @@ func startUpstream(s *scenario.Scenario) {
 	s.StartUpdater(tools.UpstreamUpdater)
 }
 
+// restartUpstreamsWebhook makes it forget a failed read of /scale, which it would keep for ten minutes.
+func restartUpstreamsWebhook(s *scenario.Scenario) {
+	s.Webhook.Kill()
+	s.Webhook.Start()
+}
+
 func TestUpstreamLoopsWhenScaleIsSlow(t *testing.T) {
 	s := begin(t)
 	web := s.Widget("web", scenario.Replicas(2))
@@ -32,6 +38,7 @@ func TestUpstreamLoopsWhenScaleIsSlow(t *testing.T) {
 	s.Eventually(web.EvictedAtLeast(3 * web.Replicas))
 	s.Must(expect(web.ReadyAt(large) == 0, "a pod got its size in spite of the fault"))
 	s.Webhook.API.Clear()
+	restartUpstreamsWebhook(s)
 	s.Eventually(web.AllAt(large))
 }
 

@@ -64,6 +64,7 @@ var (
 		cluster *cluster.Cluster
 		err     error
 	}
+	starting sync.Mutex
 	serial   atomic.Int64
 	notAName = regexp.MustCompile(`[^a-z0-9]+`)
 )
@@ -71,7 +72,7 @@ var (
 // New begins a scenario on the shared cluster. Its servers see one namespace.
 func New(t T) *Scenario {
 	t.Helper()
-	shared.once.Do(func() { shared.cluster, shared.err = cluster.Start(t.Context(), cluster.Options{}) })
+	shared.once.Do(func() { shared.cluster, shared.err = startCluster(t, cluster.Options{}) })
 	if shared.err != nil {
 		t.Fatalf("start the cluster: %v", shared.err)
 	}
@@ -89,12 +90,19 @@ func StopShared() {
 // Its servers see every namespace.
 func Alone(t T, opts cluster.Options) *Scenario {
 	t.Helper()
-	c, err := cluster.Start(t.Context(), opts)
+	c, err := startCluster(t, opts)
 	if err != nil {
 		t.Fatalf("start the cluster: %v", err)
 	}
 	t.Cleanup(c.Stop)
 	return begin(t, c, true)
+}
+
+// startCluster starts one cluster at a time: several at once would starve the running scenarios of CPU.
+func startCluster(t T, opts cluster.Options) (*cluster.Cluster, error) {
+	starting.Lock()
+	defer starting.Unlock()
+	return cluster.Start(t.Context(), opts)
 }
 
 func begin(t T, c *cluster.Cluster, alone bool) *Scenario {

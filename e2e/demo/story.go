@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+type story struct {
+	s     *scenario.Scenario
+	start time.Time
+}
+
+func (y story) tell() {
+	s, small, large := y.s, scenario.Small, scenario.Large
+	s.Start("--breaker-backoff-initial=5m", "--breaker-backoff-max=6h")
+
+	fmt.Println("\n1. All is well")
+	web := s.Deployment("web")
+	y.recommend(web, small, large)
+	web.Reaches(large, 6)
+	y.show(web, large)
+
+	fmt.Println("\n2. The webhook breaks, and it costs no pod")
+	s.Unregister()
+	y.say("Its MutatingWebhookConfiguration is deleted. The process lives on, and renews its lease.")
+	api := s.Deployment("api")
+	y.recommend(api, small, large)
+	y.quote(api, api.Held(0, v1alpha1.ReasonPreflightMismatch))
+	y.show(api, small)
+	s.Register()
+	y.say("The configuration is restored.")
+	api.Reaches(large, 6)
+	y.say("The breaker of api has closed by itself.")
+	y.show(api, large)
+
+	fmt.Println("\n3. A recommendation is too small, and is rolled back")
+	cache := s.Deployment("cache", scenario.Requests(large), scenario.Acting(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"}))
+	y.recommend(cache, large, small)
+	cache.RolledBack(v1alpha1.ReasonOOMKilled, large)
+	y.quote(cache, cache.Told(v1alpha1.ReasonOOMKilled))
+	y.show(cache, large)
+	y.say("%d of the first %d pods were never touched. The next try is one pod, in %v.",
+		cache.Untouched(), cache.Replicas, time.Until(cache.Breaker().Breaker.RetryAt.Time).Round(time.Second))
+}
+
+func (y story) recommend(w *scenario.Workload, from, to scenario.Size) {
+	y.say("%s has %d pods of %v. Its VPA recommends %v.", w.Name, w.ReadyAt(from), from, to)
+	w.Recommend(to)
+}
+
+func (y story) quote(w *scenario.Workload, event corev1.Event) {
+	y.say("The breaker of %s is %s (%s): %s", w.Name, w.Breaker().State, event.Reason, event.Message)
+}
+
+func (y story) show(w *scenario.Workload, size scenario.Size) {
+	y.say("%s: %d of %d pods Ready at %v. Evictions in the audit log: %d.", w.Name, w.ReadyAt(size), w.Replicas, size, w.Evictions())
+}
+
+func (y story) say(format string, args ...any) {
+	fmt.Printf("  %3.0fs  %s\n", time.Since(y.start).Seconds(), fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// The next updater knows what the last one did.
+
+func TestUpdaterKilledWithABreakerOpen(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web")
+	s.Start(noProbe...)
+	breakRealAdmissions(s)
+	web.Recommend(large)
+	web.Held(1, v1alpha1.ReasonResourcesNotApplied)
+
+	s.Updater.Kill()
+	s.Updater.Start(noProbe...)
+
+	s.AwaitRenewals()
+	web.Held(1, v1alpha1.ReasonResourcesNotApplied)
+}
+
+func TestUpdaterKilledBeforeItLearnsOfItsOwnEviction(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web")
+	s.Start(noProbe...)
+	breakRealAdmissions(s)
+	s.Updater.API.Silence(func(r fault.Request) bool { return fault.Eviction(r) || fault.PodWatch(r) })
+	web.Recommend(large)
+	s.Eventually(web.EvictedAtLeast(1))
+
+	s.Updater.Kill()
+	s.Updater.API.Clear()
+	s.Updater.Start(noProbe...)
+
+	s.AwaitRenewals()
+	web.Held(1, v1alpha1.ReasonResourcesNotApplied)
+}
+
+func TestUpdaterKilledBeforeItsEvictionArrives(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web")
+	s.Start()
+	s.Updater.API.Inject(fault.Eviction, fault.Hang())
+	web.Recommend(large)
+	s.Eventually(func() error { return expect(len(s.Updater.API.Seen(fault.Eviction)) > 0, "no call yet") })
+
+	s.Updater.Kill()
+	s.StartUpdater(tools.Updater) // with a proxy of its own
+
+	web.Updated(large)
+	s.NeverTripped()
+}
+
+func TestLeaderHandsOverAnOpenBreakerAndStandsAgain(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web")
+	flags := append([]string{
+		"--leader-elect", "--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=1s",
+	}, noProbe...)
+	s.Start(flags...)
+	first := s.Updater
+	breakRealAdmissions(s)
+	web.Recommend(large)
+	web.Held(1, v1alpha1.ReasonResourcesNotApplied)
+	s.Must(expect(s.Lease("vpa-updater").HolderIdentity != nil, "upstream's lock is not held"))
+	second := s.StartUpdater(tools.Updater, flags...)
+
+	first.API.Down()
+
+	web.Held(1, v1alpha1.ReasonResourcesNotApplied) // now by the second
+	s.Must(first.API.Up())
+	second.Stop()
+	s.Updater = first
+	s.Route.Clear()
+	web.Annotate(v1alpha1.AnnotationReset, "1")
+	web.Reaches(large, 7)
+}
+
+func TestStateFromANewerVersionHoldsItsWorkloadBack(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web")
+	web.CreateVPA()
+	remove := s.Apply(`{apiVersion: vpa-breaker.io/v1alpha1, kind: EvictionBreaker, metadata: {name: web, namespace: $NS}, status: {format: 99}}`)
+	s.Start()
+
+	web.Recommend(large)
+
+	web.Told(v1alpha1.ReasonStateDamaged)
+	web.Undisturbed()
+	s.Must(expect(web.Breaker().Format == 99, "the state was overwritten"))
+	remove()
+	web.Updated(large)
+}
