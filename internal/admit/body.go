@@ -6,7 +6,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"slices"
 	"time"
 )
 
@@ -16,15 +15,15 @@ const (
 	MaxBodyBytes = 5 << 20
 	// MaxContainers applies to a pod's containers and to its init containers.
 	MaxContainers = 1000
-	// MaxReading is how many bodies may be arriving at once. One more cuts off the slowest.
-	MaxReading = 4096
-	// MaxWaiting is how many requests may wait for the API server at once.
-	MaxWaiting = 4096
+	// MaxReadingBytes is the memory for bodies that are arriving, enough for
+	// 4,096 usual ones. To make room, the slowest is cut off.
+	MaxReadingBytes = 64 << 20
+	// MaxWaitingBytes is the same for requests that wait for the API server.
+	MaxWaitingBytes = 64 << 20
 
-	// smallBody is the size up to which a body is always taken. Larger ones share largeBodyBudget.
-	smallBody       = 64 << 10
-	largeBodyBudget = 64 << 20
-	firstRead       = 16 << 10
+	// usualBody is the size of a new buffer, and maxReusedBody of the largest one kept.
+	usualBody     = 16 << 10
+	maxReusedBody = 64 << 10
 )
 
 // refusal is an error that is the caller's doing.
@@ -60,20 +59,16 @@ func checkHeaders(r *http.Request) error {
 // readBody fills x.body. The buffer grows with what arrives, not with what is
 // announced, so a silent client holds next to nothing.
 func (h *Handler) readBody(w http.ResponseWriter, r *http.Request, x *exchange) error {
-	ticket := h.reading.Enter(func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
-	defer ticket.Leave()
-
 	x.body = x.body[:0]
+	ticket := h.reading.Enter(cap(x.body), func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) })
+	defer ticket.Leave()
 	for {
-		if len(x.body) == cap(x.body) {
-			more := min(max(len(x.body), firstRead), MaxBodyBytes+1-len(x.body))
-			if len(x.body)+more > smallBody {
-				x.charged += int64(more)
-				if h.largeBodies.Add(int64(more)) > largeBodyBudget {
-					return errTooMany
-				}
+		if size := len(x.body); size == cap(x.body) {
+			more := min(size, MaxBodyBytes+1-size)
+			if !ticket.Grow(more) {
+				return errTooMany
 			}
-			x.body = slices.Grow(x.body, more)
+			x.body = append(make([]byte, 0, size+more), x.body...)
 		}
 		n, err := r.Body.Read(x.body[len(x.body):cap(x.body)])
 		x.body = x.body[:len(x.body)+n]

@@ -64,18 +64,16 @@ type Handler struct {
 	exchanges sync.Pool
 	failures  rate.Sometimes
 
-	reading     *crowd.Room
-	waiting     atomic.Int64
-	largeBodies atomic.Int64
+	reading *crowd.Room
+	waiting atomic.Int64 // bytes
 }
 
 // exchange is one request's memory, reused by the next.
 type exchange struct {
-	body    []byte
-	charged int64 // against largeBodyBudget
-	review  review
-	shape   []byte
-	reply   []byte
+	body   []byte
+	review review
+	shape  []byte
+	reply  []byte
 }
 
 // misconfiguredError is a VPA that cannot be applied, which is no failure of ours.
@@ -86,9 +84,9 @@ func NewHandler(config Config) *Handler {
 	return &Handler{
 		config:    config,
 		metrics:   newMetrics(config.Metrics, config.Ratio),
-		exchanges: sync.Pool{New: func() any { return &exchange{} }},
+		exchanges: sync.Pool{New: func() any { return &exchange{body: make([]byte, 0, usualBody)} }},
 		failures:  rate.Sometimes{Interval: time.Minute},
-		reading:   crowd.NewRoom(MaxReading),
+		reading:   crowd.NewRoom(MaxReadingBytes),
 	}
 }
 
@@ -136,11 +134,9 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) e
 }
 
 func (h *Handler) release(x *exchange) {
-	if x.charged > 0 {
-		h.largeBodies.Add(-x.charged)
-		return // too large to keep
+	if cap(x.body) <= maxReusedBody {
+		h.exchanges.Put(x)
 	}
-	h.exchanges.Put(x)
 }
 
 // decide returns a decision that can be sent even together with an error.
@@ -166,7 +162,7 @@ func (h *Handler) decide(r *http.Request, x *exchange, now time.Time) (d decisio
 
 // sizePod returns the pod's patch in base64, or nil if no VPA governs it.
 func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now time.Time) ([]byte, error) {
-	vpa, err := h.findVPA(r, &x.review.pod, namespace)
+	vpa, err := h.findVPA(r, x, namespace)
 	if vpa == nil {
 		return nil, err
 	}
@@ -184,13 +180,15 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 	return patch, nil
 }
 
-func (h *Handler) findVPA(r *http.Request, p *pod, namespace string) (*vpav1.VerticalPodAutoscaler, error) {
+func (h *Handler) findVPA(r *http.Request, x *exchange, namespace string) (*vpav1.VerticalPodAutoscaler, error) {
+	p := &x.review.pod
 	ref := p.owner(namespace)
 	if vpa, _ := h.config.Owners.Match(ref, p); vpa != nil || ref.IsZero() {
 		return vpa, nil
 	}
-	defer h.waiting.Add(-1)
-	if h.waiting.Add(1) > MaxWaiting {
+	held := int64(cap(x.body))
+	defer h.waiting.Add(-held)
+	if h.waiting.Add(held) > MaxWaitingBytes {
 		return nil, errTooMany
 	}
 	// Stop early enough for the reply to arrive, in case failurePolicy is Fail.

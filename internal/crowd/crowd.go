@@ -1,5 +1,5 @@
-// Package crowd bounds how many clients hold a resource, by pushing out the one
-// that has held it longest. Refusing the newcomer instead would let slow
+// Package crowd bounds how much of a resource clients hold, by pushing out
+// those that have held it longest. Refusing the newcomer instead would let slow
 // clients lock everyone else out.
 package crowd
 
@@ -8,46 +8,74 @@ import (
 	"sync"
 )
 
-// Room holds a fixed number of clients. It is safe for concurrent use.
+// Room has a fixed amount of space. It is safe for concurrent use.
 type Room struct {
-	capacity int
-
 	mu     sync.Mutex
-	inside list.List // of func(), the longest stay first
+	free   int
+	inside list.List // of *Ticket, the longest stay first
 }
 
 // Ticket is one client's place.
 type Ticket struct {
-	room  *Room
-	place *list.Element
+	room    *Room
+	pushOut func()
+	place   *list.Element // nil once the client is outside
+	space   int
 }
 
 // NewRoom returns an empty Room.
-func NewRoom(capacity int) *Room { return &Room{capacity: capacity} }
+func NewRoom(space int) *Room { return &Room{free: space} }
 
 // Enter always succeeds. pushOut is called if the client must make way, and
 // never after Leave has returned. It must not block or use the Room.
-func (r *Room) Enter(pushOut func()) Ticket {
+func (r *Room) Enter(space int, pushOut func()) *Ticket {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.inside.Len() >= r.capacity {
-		if oldest, ok := r.inside.Remove(r.inside.Front()).(func()); ok {
-			oldest()
-		}
+	t := &Ticket{room: r, pushOut: pushOut}
+	t.place = r.inside.PushBack(t)
+	t.grow(space)
+	return t
+}
+
+// Grow takes more space, and reports whether the client is still inside.
+func (t *Ticket) Grow(space int) bool {
+	t.room.mu.Lock()
+	defer t.room.mu.Unlock()
+	if t.place != nil {
+		t.grow(space)
 	}
-	return Ticket{r, r.inside.PushBack(pushOut)}
+	return t.place != nil
+}
+
+func (t *Ticket) grow(space int) {
+	t.space += space
+	for t.room.free -= space; t.room.free < 0; {
+		oldest, _ := t.room.inside.Front().Value.(*Ticket)
+		oldest.leave()
+		oldest.pushOut()
+	}
 }
 
 // Renew counts the client as having just entered.
-func (t Ticket) Renew() {
+func (t *Ticket) Renew() {
 	t.room.mu.Lock()
 	defer t.room.mu.Unlock()
-	t.room.inside.MoveToBack(t.place)
+	if t.place != nil {
+		t.room.inside.MoveToBack(t.place)
+	}
 }
 
 // Leave gives up the place. It is harmless after being pushed out.
-func (t Ticket) Leave() {
+func (t *Ticket) Leave() {
 	t.room.mu.Lock()
 	defer t.room.mu.Unlock()
+	if t.place != nil {
+		t.leave()
+	}
+}
+
+func (t *Ticket) leave() {
 	t.room.inside.Remove(t.place)
+	t.room.free += t.space
+	t.place = nil
 }

@@ -1,6 +1,8 @@
 package sizing
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
@@ -23,7 +25,7 @@ func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) 
 		lent = given.DeepCopy()
 	}
 	for _, c := range pod.Spec.Containers {
-		if len(c.Resources.Requests) > 0 && vpautil.GetRecommendationForContainer(c.Name, given) == nil {
+		if vpautil.GetRecommendationForContainer(c.Name, given) == nil {
 			lent.ContainerRecommendations = append(lent.ContainerRecommendations,
 				vpav1.RecommendedContainerResources{ContainerName: c.Name, Target: c.Resources.Requests.DeepCopy()})
 		}
@@ -41,6 +43,14 @@ func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) 
 	capped, notes, err := p.RecommendationProcessor.Apply(&padded, pod)
 	if err != nil {
 		return nil, nil, err
+	}
+	// Take back what was lent.
+	for _, c := range pod.Spec.Containers {
+		if len(c.Resources.Requests) == 0 && vpautil.GetRecommendationForContainer(c.Name, given) == nil {
+			delete(notes, c.Name)
+			capped.ContainerRecommendations = slices.DeleteFunc(capped.ContainerRecommendations,
+				func(rec vpav1.RecommendedContainerResources) bool { return rec.ContainerName == c.Name })
+		}
 	}
 	for i := range capped.ContainerRecommendations {
 		rec := &capped.ContainerRecommendations[i]

@@ -53,7 +53,7 @@ type connection struct {
 	conn net.Conn
 
 	mu     sync.Mutex
-	ticket crowd.Ticket
+	ticket *crowd.Ticket
 	used   bool
 	closed bool
 }
@@ -104,7 +104,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			c.ticket.Renew()
 		case !c.closed:
 			c.ticket.Leave()
-			c.ticket, c.used = s.used.Enter(c.pushOut), true
+			c.ticket, c.used = s.used.Enter(1, c.pushOut), true
 		}
 		c.mu.Unlock()
 	}
@@ -117,7 +117,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) opened(ctx context.Context, conn net.Conn) context.Context {
 	c := &connection{conn: conn}
-	c.ticket = s.unused.Enter(c.pushOut)
+	c.ticket = s.unused.Enter(1, c.pushOut)
 	s.connections.Store(conn, c)
 	return context.WithValue(ctx, connectionKey{}, c)
 }

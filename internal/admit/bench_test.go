@@ -1,0 +1,49 @@
+package admit
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"testing"
+)
+
+// discard is a ResponseWriter that costs nothing.
+type discard http.Header
+
+func (d discard) Header() http.Header       { return http.Header(d) }
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
+func (discard) WriteHeader(int)             {}
+
+func benchmarkHandler(b *testing.B, before func(*fixture)) {
+	f, review := newFixture(b, ""), podReview(realistic)
+	if f.respond(review).Patch == nil {
+		b.Fatal("the pod gets no patch")
+	}
+	w, r, body := discard{}, newRequest(b.Context(), review), bytes.NewReader(nil)
+	r.Body = io.NopCloser(body)
+	b.SetBytes(int64(len(review)))
+	b.ReportAllocs()
+	for b.Loop() {
+		before(f)
+		body.Reset(review)
+		f.handler.ServeHTTP(w, r)
+	}
+}
+
+func BenchmarkAdmit(b *testing.B) { benchmarkHandler(b, func(*fixture) {}) }
+
+func BenchmarkAdmitAfterANewRecommendation(b *testing.B) {
+	benchmarkHandler(b, func(f *fixture) { f.vpa = new(*f.vpa) })
+}
+
+func BenchmarkDecode(b *testing.B) {
+	var r review
+	body := podReview(realistic)
+	b.SetBytes(int64(len(body)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := r.decode(body); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

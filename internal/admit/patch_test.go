@@ -1,0 +1,102 @@
+package admit
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/features"
+	featuretesting "k8s.io/component-base/featuregate/testing"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+func resourcesOf(pod *corev1.Pod) string {
+	data, _ := json.Marshal(pod.Spec.Containers[0].Resources)
+	return strings.ReplaceAll(string(data), `"`, "")
+}
+
+func TestPatch(t *testing.T) {
+	featuretesting.SetFeatureGateDuringTest(t, features.MutableFeatureGate, features.CPUStartupBoost, true)
+	const (
+		sized   = "{requests:{cpu:500m,memory:512Mi}}"
+		boost   = "startupBoost: {cpu: {type: Factor, factor: 4}}"
+		request = "containers: [{name: app, resources: {requests: {cpu: 100m}}}]"
+	)
+	for name, c := range map[string]struct{ vpa, pod, want string }{
+		"no resources field":   {"", "containers: [{name: app}]", sized},
+		"null resources":       {"", "containers: [{name: app, resources: null}]", sized},
+		"claims are kept":      {"", "containers: [{name: app, resources: {claims: [{name: gpu}]}}]", "{requests:{cpu:500m,memory:512Mi},claims:[{name:gpu}]}"},
+		"other resources too":  {"", "containers: [{name: app, resources: {requests: {cpu: 1}, limits: {cpu: 2, a.test/gpu: 1}}}]", "{limits:{a.test/gpu:1,cpu:1},requests:{cpu:500m,memory:512Mi}}"},
+		"pod-level resources":  {"", request + ", resources: {requests: {cpu: 200m}}", "{requests:{cpu:200m,memory:512Mi}}"},
+		"boost":                {boost, request, "{requests:{cpu:2,memory:512Mi}}"},
+		"boost with no CPU":    {"startupBoost: {}", request, sized},
+		"boost past the pod's": {boost, request + ", resources: {limits: {cpu: 1}}", sized},
+		"boost with no factor": {"startupBoost: {cpu: {type: Factor}}", request, "{requests:{cpu:100m}}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, c.vpa)
+			if got := resourcesOf(f.admit(podJSON("", c.pod))); got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+			f.expectHealthy(true)
+		})
+	}
+}
+
+func TestRememberedPatchFollowsEachOfItsInputs(t *testing.T) {
+	f := newFixture(t, "")
+	expect := func(when, cpu string) {
+		t.Helper()
+		for range 2 {
+			if got := f.admit(plainPod).Spec.Containers[0].Resources.Requests.Cpu().String(); got != cpu {
+				t.Errorf("%s: got %s, want %s", when, got, cpu)
+			}
+		}
+	}
+	expect("at first", "500m")
+	f.recommend("", "600m")
+	expect("a new recommendation", "600m")
+	f.pin = &v1alpha1.Pin{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300}}}}
+	expect("a pin", "300m")
+	f.pin = nil
+	expect("the pin has expired", "600m")
+	f.limits.Container = &corev1.LimitRangeItem{Min: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("700m")}}
+	expect("a LimitRange", "700m")
+
+	annotated := f.admit(podJSON("annotations: {mine: kept}", `containers: [{name: app, resources: {requests: {cpu: 100m}}}]`))
+	if a := annotated.Annotations; a["mine"] != "kept" || a["vpaObservedContainers"] != "app" || !strings.HasPrefix(a["vpaUpdates"], "Pod resources updated by web") {
+		t.Errorf("annotations: %v", a)
+	}
+}
+
+func TestMemoIsBounded(t *testing.T) {
+	var m memo
+	in := inputs{vpa: newFixture(t, "").vpa}
+	for i := range 100 {
+		m.put(in, []byte{byte(i)}, make([]byte, maxMemoBytes/10))
+	}
+	if kept := len(m.byVPA[in.name()].byShape); kept > 10 || m.get(in, []byte{99}) == nil {
+		t.Errorf("%d patches are kept", kept)
+	}
+}
+
+func TestVPAIsValidatedAndDefaulted(t *testing.T) {
+	for spec, want := range map[string]string{
+		`{}`:                                     `"updateMode":"Recreate"`,
+		`{"updatePolicy":{"updateMode":"Auto"}}`: "deprecated",
+		`{"updatePolicy":{}}`:                    `denied: VerticalPodAutoscaler.autoscaling.k8s.io "web" is invalid`,
+		`{"resourcePolicy":{"containerPolicies":[{"containerName":"*","maxAllowed":{"cpu":"1e-999"}}]}}`: "out of range",
+	} {
+		response := newFixture(t, "").respond(reviewJSON("autoscaling.k8s.io", "verticalpodautoscalers", []byte(`{"metadata":{"name":"web"},"spec":`+spec+`}`)))
+		got := string(response.Patch) + strings.Join(response.Warnings, "")
+		if !response.Allowed {
+			got = "denied: " + response.Result.Message
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", spec, got, want)
+		}
+	}
+}

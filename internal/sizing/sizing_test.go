@@ -1,0 +1,69 @@
+package sizing
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+func parse[T any](t *testing.T, text string) *T {
+	t.Helper()
+	into := new(T)
+	if err := yaml.UnmarshalStrict([]byte(text), into); err != nil {
+		t.Fatal(err)
+	}
+	return into
+}
+
+// Sizes without pins or pod-level resources are compared with upstream's in the end-to-end tests.
+func TestApply(t *testing.T) {
+	const (
+		app     = `{name: app, resources: {requests: {cpu: 100m}, limits: {cpu: 200m}}}`
+		sidecar = `{name: side, restartPolicy: Always, resources: {requests: {cpu: 100m}, limits: {cpu: 100m}}}`
+	)
+	pin := v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300, Memory: 1 << 30}}}
+	for name, c := range map[string]struct {
+		pod, policy string
+		ranges      []string
+		pin         v1alpha1.Size
+		want        string // the first container's CPU request and limit
+	}{
+		"plain":                          {pod: `containers: [` + app + `]`, want: "1/2"},
+		"a pin passes the policy's cap":  {pod: `containers: [` + app + `]`, policy: `maxAllowed: {cpu: 50m}`, pin: pin, want: "300m/600m"},
+		"a pin stays within LimitRanges": {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 400m}}`}, pin: pin, want: "200m/400m"},
+		"the tightest LimitRange":        {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 1}}`, `{type: Container, max: {cpu: 4}}`}, want: "500m/1"},
+		"a pod's minimum, and a container with no recommendation": {
+			pod: `containers: [` + app + `, ` + sidecar + `]`, ranges: []string{`{type: Pod, min: {cpu: 2200m}}`}, want: "2/4",
+		},
+		"a pod's maximum, and a container with nothing": {
+			pod: `containers: [` + app + `, {name: bare}]`, ranges: []string{`{type: Pod, max: {cpu: 1}}`}, want: "500m/1",
+		},
+		"the pod's own request, less a sidecar": {pod: `resources: {requests: {cpu: 600m}}, initContainers: [` + sidecar + `], containers: [` + app + `]`, want: "500m/1"},
+		"the pod's own limit":                   {pod: `resources: {limits: {cpu: 800m}}, containers: [` + app + `]`, want: "800m/800m"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			vpa := parse[vpav1.VerticalPodAutoscaler](t, `{spec: {resourcePolicy: {containerPolicies: [{containerName: "*", `+c.policy+`}]}}, `+
+				`status: {recommendation: {containerRecommendations: [{containerName: app, lowerBound: {cpu: 1}, target: {cpu: 1}, upperBound: {cpu: 1}}]}}}`)
+			var ranges []*corev1.LimitRange
+			for _, item := range c.ranges {
+				ranges = append(ranges, parse[corev1.LimitRange](t, `{spec: {limits: [`+item+`]}}`))
+			}
+			result, err := Apply(parse[corev1.Pod](t, `{spec: {`+c.pod+`}}`), Inputs{VPA: vpa, Limits: MergeLimitRanges(ranges), Pin: c.pin})
+			if err != nil {
+				t.Fatal(err)
+			}
+			first := result.Containers[0]
+			if got := fmt.Sprintf("%s/%s", first.Requests.Cpu(), first.Limits.Cpu()); got != c.want || !first.Requests.Memory().IsZero() {
+				t.Errorf("got %s and memory %s, want %s and none", got, first.Requests.Memory(), c.want)
+			}
+			if shared := vpa.Status.Recommendation.ContainerRecommendations; len(shared) != 1 || shared[0].Target.Cpu().String() != "1" {
+				t.Errorf("the shared VPA was changed: %v", shared)
+			}
+		})
+	}
+}
