@@ -41,6 +41,10 @@ func (r *round) act() {
 	if !r.mayAct() {
 		return
 	}
+	if r.retry != nil && r.Crowded {
+		r.retry = nil
+		r.reached(r.now.Add(secondTry + time.Duration(r.Noise*float64(secondTry))))
+	}
 	proven := slices.DeleteFunc(slices.Clone(r.candidates), func(c candidate) bool { return c.proof == nil && r.needsProof(&c) })
 	switch {
 	case len(proven) > 0 && r.liftPin(proven[0].Method):

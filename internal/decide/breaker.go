@@ -42,21 +42,11 @@ func (r *round) fail(d *v1alpha1.Disruption, why Hold) {
 		if p := r.stored.Probation; p != nil && p.From != nil && (good == nil || sizing.GainsMemory(good, p.From, sizing.Rounding)) {
 			good = p.From
 		}
-		if !sizing.GainsMemory(latest(d), good, sizing.Rounding) && !sizing.GainsMemory(good, unlimited(good), 0) {
+		if !sizing.GainsMemory(latest(d), good, sizing.Rounding) {
 			good = nil
 		}
 	}
 	r.trip(why, latest(d), good)
-}
-
-// unlimited returns a size that has more memory than this one wherever this one
-// asks for none: a container without a request had no limit from us either.
-func unlimited(size v1alpha1.Size) v1alpha1.Size {
-	more := slices.Clone(size)
-	for i := range more {
-		more[i].Requests.Memory = max(more[i].Requests.Memory, 1)
-	}
-	return more
 }
 
 // trip opens the breaker, and pins the good size if there is one.

@@ -152,7 +152,7 @@ func (r *round) nominateRollbacks() {
 func (r *round) nominateProbe() {
 	helped := r.movedHelpfully()
 	r.nominateRollbacks()
-	possible := r.memory.aim != rollback || !r.memory.failed[trialKey{rollback: true}].confirmed
+	possible := !r.memory.failed[trialKey{rollback: true}].confirmed
 	if !helped && (len(r.candidates) > 0 && possible || r.faultShows()) {
 		return
 	}

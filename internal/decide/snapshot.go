@@ -21,6 +21,8 @@ type Snapshot struct {
 	Grant ledger.Grant
 	// Damage says why the workload's stored state cannot be understood.
 	Damage string
+	// Crowded means that enough dry runs that hold no slot are under way.
+	Crowded bool
 	// Noise is a random number in [0, 1), for jitter.
 	Noise float64
 }

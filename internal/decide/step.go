@@ -36,8 +36,8 @@ type Decision struct {
 	Claim ledger.Claim
 	// Outcomes are those of the disruptions that ended in this step.
 	Outcomes []Outcome
-	// Live and Due count pods.
-	Live, Due int
+	// Live, Due and Boosted count pods.
+	Live, Due, Boosted int
 }
 
 // Step decides what to do about one workload now.
@@ -109,6 +109,7 @@ func newRound(cfg *Config, snap *Snapshot, state *State, now time.Time) *round {
 	for _, p := range snap.Pods {
 		if r.byUID[p.UID] = p; p.Live() {
 			r.out.Live++
+			r.out.Boosted += min(len(p.Boosts), 1)
 		}
 	}
 	return r

@@ -1,0 +1,220 @@
+// Package persist keeps the engine's state in EvictionBreaker objects.
+//
+// Every write is conditional on the version last seen, so a deposed leader cannot
+// overwrite its successor, and is a merge patch, so unknown fields are kept.
+package persist
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/apiclient"
+	"github.com/vpa-breaker/vpa-breaker/internal/calls"
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/internal/watch"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Store is safe for concurrent use on different keys.
+type Store struct {
+	client dynamic.NamespaceableResourceInterface
+	pace   *calls.Pacer
+
+	mu    sync.Mutex
+	known map[types.NamespacedName]*Object
+}
+
+// NewStore returns a store that knows no object yet.
+func NewStore(config *rest.Config) (*Store, error) {
+	client, err := dynamic.NewForConfig(apiclient.Unthrottled(config))
+	if err != nil {
+		return nil, fmt.Errorf("make a client for EvictionBreakers: %w", err)
+	}
+	return &Store{
+		client: client.Resource(v1alpha1.Resource),
+		pace:   calls.NewPacer(config, decide.CallTimeout),
+		known:  map[types.NamespacedName]*Object{},
+	}, nil
+}
+
+// Load reads the records in scope and the cluster's, past any cache: a new leader
+// must know the old one's last write.
+func (s *Store) Load(ctx context.Context, scope watch.Filter, cluster types.NamespacedName) ([]engine.Record, error) {
+	var objects []*Object
+	for options := (metav1.ListOptions{Limit: 500}); ; {
+		list, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+			return s.client.Namespace(scope.Namespace).List(ctx, options)
+		})
+		if err != nil {
+			return nil, fmt.Errorf("list EvictionBreakers: %w", err)
+		}
+		for i := range list.Items {
+			if o := objectOf(&list.Items[i]); o.Key != cluster && !slices.Contains(scope.IgnoredNamespaces, o.Key.Namespace) {
+				objects = append(objects, o)
+			}
+		}
+		if options.Continue = list.GetContinue(); options.Continue == "" {
+			break
+		}
+	}
+	own, err := s.Get(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]engine.Record, 0, len(objects)+1)
+	for _, o := range append(objects, own) {
+		s.remember(o)
+		records = append(records, o.Record)
+	}
+	return records, nil
+}
+
+// Get reads one object. An absent one has only its key.
+func (s *Store) Get(ctx context.Context, key types.NamespacedName) (*Object, error) {
+	stored, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return s.client.Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return absent(key), nil
+	case err != nil:
+		return nil, fmt.Errorf("read EvictionBreaker %s: %w", key, err)
+	default:
+		return objectOf(stored), nil
+	}
+}
+
+// Save stores a status for a VPA, or for the cluster if vpa is nil. If someone
+// else has changed the stored status, it stores nothing and returns theirs.
+func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) (*engine.Record, error) {
+	s.mu.Lock()
+	base := s.known[key]
+	s.mu.Unlock()
+	if base == nil {
+		base = absent(key)
+	}
+	for tries := 1; ; tries++ {
+		written, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*Object, error) { return s.write(ctx, base, vpa, status) })
+		if err == nil {
+			s.remember(written)
+			return nil, nil //nolint:nilnil // No record means no conflict.
+		}
+		if outdated := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err); !outdated || tries == 3 {
+			return nil, fmt.Errorf("store EvictionBreaker %s: %w", key, err)
+		}
+		current, err := s.Get(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		s.remember(current)
+		leftOver := vpa != nil && current.Owner != "" && current.Owner != vpa.UID
+		if current.Damage != "" || !leftOver && current.Status.Format != 0 && !reflect.DeepEqual(current.Status, base.Status) {
+			return &current.Record, nil
+		}
+		base = current
+	}
+}
+
+// Forget drops what is known of an object that has been deleted.
+func (s *Store) Forget(key types.NamespacedName) { s.remember(absent(key)) }
+
+func (s *Store) remember(o *Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.known, o.Key); o.version != "" {
+		s.known[o.Key] = o
+	}
+}
+
+func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) (*Object, error) {
+	client, key := s.client.Namespace(base.Key.Namespace), base.Key
+	object := &v1alpha1.EvictionBreaker{Status: *status}
+	if vpa != nil {
+		// Without blockOwnerDeletion, which needs more rights on some clusters.
+		object.OwnerReferences = []metav1.OwnerReference{{
+			APIVersion: vpav1.SchemeGroupVersion.String(), Kind: "VerticalPodAutoscaler", Name: vpa.Name, UID: vpa.UID, Controller: new(true),
+		}}
+	}
+	var stored *unstructured.Unstructured
+	var err error
+	switch empty := status.Format == 0; {
+	case empty && base.version == "":
+		return base, nil
+	case empty && !base.shared:
+		return absent(key), client.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &base.version}})
+	case base.version == "":
+		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, key.Name
+		var fields unstructured.Unstructured
+		if fields.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(object); err == nil {
+			stored, err = client.Create(ctx, &fields, metav1.CreateOptions{})
+		}
+	default:
+		object.ResourceVersion = base.version
+		var patch []byte
+		if patch, err = mergePatch(&base.Status, object); err == nil {
+			stored, err = client.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return objectOf(stored), nil
+}
+
+func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byte, error) {
+	// Both always have a status, or an empty one would take unknown fields with it.
+	type document struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   *v1alpha1.Status  `json:"status"`
+	}
+	from, err := json.Marshal(document{Status: before})
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(document{after.ObjectMeta, &after.Status})
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(from, to)
+}
+
+func absent(key types.NamespacedName) *Object { return &Object{Record: engine.Record{Key: key}} }
+
+func objectOf(u *unstructured.Unstructured) *Object {
+	// A failure leaves raw empty, which Decode reports as damage.
+	raw, _ := u.MarshalJSON()
+	return Decode(&metav1.ObjectMeta{
+		Namespace: u.GetNamespace(), Name: u.GetName(), ResourceVersion: u.GetResourceVersion(),
+		Annotations: u.GetAnnotations(), OwnerReferences: u.GetOwnerReferences(),
+	}, raw)
+}
+
+// Watch adds a cache of the objects that match a filter to a group.
+func Watch(group *watch.Group, client *watch.Client, name string, filter watch.Filter, onChange func(*Object)) *watch.Cache[Object] {
+	return watch.New(group, watch.Config[*watch.JSON, Object]{
+		Resource: name,
+		Source:   client.Custom(v1alpha1.Resource, filter),
+		Trim:     func(in *watch.JSON) *Object { return Decode(&in.ObjectMeta, in.Raw) },
+		OnChange: func(before, after *Object) {
+			if after == nil {
+				after = absent(before.Key)
+			}
+			onChange(after)
+		},
+	})
+}

@@ -1,0 +1,158 @@
+package updater
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/apiclient"
+	"github.com/vpa-breaker/vpa-breaker/internal/calls"
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/internal/persist"
+)
+
+// tick is the longest that the loop sleeps, so that an idle one shows progress.
+const tick = 10 * time.Second
+
+// lead runs the engine until ctx ends, and returns when no job of it runs.
+func (u *updater) lead(ctx context.Context) error {
+	store, err := persist.NewStore(u.env.REST)
+	if err != nil {
+		return err
+	}
+	u.inbox.take()
+	defer u.inbox.close()
+	e, ok := u.resume(ctx, store)
+	if !ok {
+		return nil
+	}
+	defer u.report.StepDown()
+	defer u.progress.Suspend()
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+
+	receipts := make(chan engine.Receipt)
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	var restartedAt time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case receipt := <-receipts:
+			e.Finish(receipt, time.Now())
+		case <-u.inbox.ready:
+			u.deliver(e, store)
+		case <-alarm.C:
+		}
+
+		// One step at a time, so that a long queue delays no receipt and no probe.
+		now := time.Now()
+		job, stepped := e.Next(now)
+		if job != nil {
+			jobs.Go(func() {
+				select {
+				case receipts <- u.run(ctx, store, job):
+				case <-ctx.Done():
+				}
+			})
+		}
+		u.progress.Advance(now)
+		if e.Blind() && now.Sub(restartedAt) >= tick {
+			u.RestartPodWatch()
+			restartedAt = now
+		}
+
+		switch deadline := e.Deadline(); {
+		case stepped:
+			u.report.StepTook(time.Since(now))
+			alarm.Reset(0)
+		case deadline.IsZero():
+			alarm.Reset(tick)
+		default:
+			alarm.Reset(min(time.Until(deadline), tick))
+		}
+	}
+}
+
+// resume loads what the last leader stored. It returns false if ctx ends first.
+func (u *updater) resume(ctx context.Context, store *persist.Store) (*engine.Engine, bool) {
+	var records []engine.Record
+	for backoff := (apiclient.Backoff{}); !u.cfg.Policy.Shadow; {
+		var err error
+		if records, err = store.Load(ctx, u.env.Scope, u.cfg.Cluster); err == nil {
+			break
+		}
+		u.env.Log.Error(err, "Cannot load the stored state; nothing is disrupted until it is")
+		if backoff.Wait(ctx, err) != nil {
+			return nil, false
+		}
+	}
+	var vpas []types.NamespacedName
+	for _, vpa := range u.Owners.VPAs() {
+		vpas = append(vpas, types.NamespacedName{Namespace: vpa.Namespace, Name: vpa.Name})
+	}
+	u.env.Log.Info("Updating pods", "vpas", len(vpas), "shadow", u.cfg.Policy.Shadow)
+	return engine.New(u.cfg, u, u.report, records, vpas, time.Now()), true
+}
+
+func (u *updater) deliver(e *engine.Engine, store *persist.Store) {
+	for key, record := range u.inbox.take() {
+		if record == nil {
+			e.Wake(key)
+			continue
+		}
+		if record.Status.Format == 0 && u.Owners.VPA(key.Namespace, key.Name) == nil {
+			store.Forget(key)
+		}
+		e.Notice(record, time.Now())
+	}
+}
+
+// run does one job's I/O. The state is stored first, so that no restart and no
+// new leader can forget a disruption.
+func (u *updater) run(ctx context.Context, store *persist.Store, job *engine.Job) engine.Receipt {
+	receipt := engine.Receipt{Job: job}
+	if job.Save != nil {
+		var err error
+		if receipt.Found, err = store.Save(ctx, job.Key, job.VPA, job.Save); err != nil {
+			receipt.Result = job.Action.Unsent(calls.Failure("keep state", err))
+		}
+		receipt.Saved = err == nil && receipt.Found == nil
+	}
+	if job.Save == nil || receipt.Saved {
+		receipt.Result = u.act(ctx, job)
+	}
+	u.report.Job(job, &receipt.Result)
+	return receipt
+}
+
+func (u *updater) act(ctx context.Context, job *engine.Job) decide.Result {
+	switch changes := job.Action.Changes; job.Action.Verb {
+	case decide.Try:
+		u.refreshTarget(ctx, job)
+		return u.preflight.Try(ctx, changes)
+	case decide.Check:
+		u.refreshTarget(ctx, job)
+		return u.disruptor.Check(ctx, changes)
+	case decide.Disrupt:
+		return u.disruptor.Disrupt(ctx, changes)
+	case decide.Unboost:
+		return u.disruptor.Unboost(ctx, changes)
+	default:
+		return decide.Result{}
+	}
+}
+
+// refreshTarget reads a custom target's /scale, which no watch keeps current. A
+// failure reaches the next step through the resolver.
+func (u *updater) refreshTarget(ctx context.Context, job *engine.Job) {
+	if target, err := u.Owners.Target(job.VPA); err == nil {
+		ctx, cancel := context.WithTimeout(ctx, decide.CallTimeout)
+		defer cancel()
+		_, _ = u.Owners.Refresh(ctx, target.Ref)
+	}
+}

@@ -1,0 +1,158 @@
+package updater
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/features"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/status"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	baseconfig "k8s.io/component-base/config"
+	baseoptions "k8s.io/component-base/config/options"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/cli"
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Options is the updater's flags.
+type Options struct {
+	policy        decide.Config
+	maxUnverified int
+	rate          float64
+	burst         int
+
+	breaker, preflight, nodeFit, rollback, honorDoNotDisrupt bool
+
+	useLease                  bool
+	leaseName, leaseNamespace string
+	leaseTimeout              time.Duration
+
+	election baseconfig.LeaderElectionConfiguration
+}
+
+// AddFlags defines the updater's own flags, and returns where they are parsed to.
+func AddFlags(f *cli.Flags) *Options {
+	o := &Options{policy: decide.Defaults()}
+	o.addUpstreamFlags(f)
+	p := &o.policy
+	f.BoolVar(&o.breaker, "breaker", true, "Guard updates. False turns off every guard but the lease.")
+	f.BoolVar(&o.preflight, "preflight", true, "Prove each replacement by a dry run before the pod is disrupted.")
+	f.BoolVar(&o.nodeFit, "preflight-node-fit", true, "Hold a size that fits no node. Turn it off where an autoscaler can add larger nodes.")
+	f.DurationVar(&p.PreflightMax, "preflight-backoff-max", p.PreflightMax, "Longest wait before a failed preflight is tried again.")
+	f.BoolVar(&o.rollback, "rollback", true, "Give pods the last size that worked while the new one is the cause of an open breaker.")
+	f.DurationVar(&p.PinTTL, "pin-ttl", p.PinTTL, "How long a rolled-back size stays pinned after the updater last renewed it.")
+	f.BoolVar(&p.Shadow, "dry-run", false, "Shadow mode: decide and report, disrupt and store nothing, take no lock.")
+	f.BoolVar(&o.honorDoNotDisrupt, "honor-do-not-disrupt", true, "Leave pods alone that carry our, Karpenter's or the cluster autoscaler's annotation for it.")
+	f.DurationVar(&p.ProbeInitial, "breaker-backoff-initial", p.ProbeInitial, "Wait before an open breaker's first probe. Each further wait doubles.")
+	f.DurationVar(&p.ProbeMax, "breaker-backoff-max", p.ProbeMax, "Longest wait between two probes, before jitter.")
+	f.DurationVar(&p.ReplacementTimeout, "replacement-timeout", p.ReplacementTimeout, "Time for a replacement to turn Ready, after the old pod's grace period.")
+	f.DurationVar(&p.CanarySoak, "canary-soak", p.CanarySoak, "Time that a canary stays Ready before the rest follow.")
+	f.DurationVar(&p.Probation, "probation", p.Probation, "Time after a resize in which an OOM kill rolls it back and a further shrink waits.")
+	f.DurationVar(&p.BlindAfter, "blind-after", p.BlindAfter, "Stop everything if the pod watch has not shown an eviction after this long.")
+	f.IntVar(&o.maxUnverified, "max-unverified", 50, "Most disruptions in the cluster that may await a Ready replacement.")
+	f.IntVar(&p.MaxRestartsPerHour, "max-restarts-per-hour", p.MaxRestartsPerHour, "Most disruptions of a workload in an hour, for each replica.")
+
+	f.Positive("preflight-backoff-max", "pin-ttl", "breaker-backoff-initial", "breaker-backoff-max", "replacement-timeout", "blind-after",
+		"max-unverified", "max-restarts-per-hour", "updater-interval", "admission-controller-status-lease-timeout", "concurrent-cpu-startup-boost-syncs")
+	f.Check(o.check)
+	return o
+}
+
+func (o *Options) addUpstreamFlags(f *cli.Flags) {
+	p := &o.policy
+	f.DurationVar(&p.Interval, "updater-interval", p.Interval, "Least time between two rounds of one workload.")
+	f.IntVar(&p.MinReplicas, "min-replicas", p.MinReplicas, "Leave a workload alone that has fewer pods, unless its VPA says otherwise.")
+	f.Float64Var(&p.Tolerance, "eviction-tolerance", p.Tolerance, "Share of a workload's replicas that may be down for an update. One always may.")
+	f.Float64Var(&o.rate, "eviction-rate-limit", -1, "Most disruptions a second. 0 or less means no limit.")
+	f.IntVar(&o.burst, "eviction-rate-burst", 1, "Most disruptions at once under --eviction-rate-limit.")
+	f.BoolVar(&p.FreeResizes, "in-place-skip-disruption-budget", false, "Let a resize that restarts no container pass --min-replicas and --eviction-tolerance.")
+	f.Float64Var(&p.Thresholds.MinChange, "pod-update-threshold", p.Thresholds.MinChange, "Least relative change for which a pod within the recommended range is updated.")
+	f.DurationVar(&p.Thresholds.Lifetime, "in-recommendation-bounds-eviction-lifetime-threshold", p.Thresholds.Lifetime, "Age from which a pod within the recommended range is updated.")
+	f.DurationVar(&p.Thresholds.QuickOOM, "evict-after-oom-threshold", p.Thresholds.QuickOOM, "Update a pod that is OOM-killed this soon after a start, once its recommendation has risen.")
+	f.BoolVar(&o.useLease, "use-admission-controller-status", true, "Disrupt only while the webhook renews its Lease.")
+	f.StringVar(&o.leaseName, "admission-controller-status-lease-name", status.AdmissionControllerStatusName, "Name of the webhook's Lease.")
+	f.StringVar(&o.leaseNamespace, "admission-controller-status-lease-namespace", "", "Namespace of the webhook's Lease. Empty means $NAMESPACE, else kube-system.")
+	f.DurationVar(&o.leaseTimeout, "admission-controller-status-lease-timeout", status.AdmissionControllerStatusTimeout, "How long a renewal of the webhook's Lease counts.")
+	f.Int("concurrent-cpu-startup-boost-syncs", 1, "No effect.")
+	f.NoEffect("concurrent-cpu-startup-boost-syncs", "every workload's boosts are taken away concurrently")
+
+	o.election = baseconfig.LeaderElectionConfiguration{
+		LeaseDuration: metav1.Duration{Duration: 15 * time.Second},
+		RenewDeadline: metav1.Duration{Duration: 10 * time.Second},
+		RetryPeriod:   metav1.Duration{Duration: 2 * time.Second},
+		ResourceLock:  resourcelock.LeasesResourceLock, ResourceName: "vpa-updater", ResourceNamespace: metav1.NamespaceSystem,
+	}
+	baseoptions.BindLeaderElectionFlags(&o.election, f.FlagSet)
+}
+
+func (o *Options) check() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	p, e := &o.policy, &o.election
+	require(p.Tolerance >= 0 && p.Tolerance <= 1, "--eviction-tolerance is %v; give a share from 0 to 1", p.Tolerance)
+	require(p.MinReplicas >= 0, "--min-replicas is %d; give 0 or more", p.MinReplicas)
+	require(p.Thresholds.MinChange >= 0, "--pod-update-threshold is %v; give 0 or more", p.Thresholds.MinChange)
+	require(p.CanarySoak >= 0, "--canary-soak is %v; give 0 or more", p.CanarySoak)
+	require(p.Probation >= 0, "--probation is %v; give 0 or more", p.Probation)
+	require(p.ProbeInitial <= p.ProbeMax, "--breaker-backoff-initial is %v; give no more than --breaker-backoff-max, %v", p.ProbeInitial, p.ProbeMax)
+	require(o.rate <= 0 || o.burst > 0, "--eviction-rate-burst is %d, so --eviction-rate-limit would allow nothing; give 1 or more", o.burst)
+	require(o.leaseName != "", "--admission-controller-status-lease-name is empty; give the name of the webhook's Lease")
+	if o.leaseNamespace != "" {
+		errs = append(errs, cli.CheckNamespace("--admission-controller-status-lease-namespace", o.leaseNamespace))
+	}
+	if e.LeaderElect {
+		require(e.ResourceLock == resourcelock.LeasesResourceLock, "--leader-elect-resource-lock is %q; give \"leases\"", e.ResourceLock)
+		require(e.RetryPeriod.Duration > 0 && float64(e.RenewDeadline.Duration) > leaderelection.JitterFactor*float64(e.RetryPeriod.Duration) &&
+			e.LeaseDuration.Duration > e.RenewDeadline.Duration,
+			"give --leader-elect-lease-duration above --leader-elect-renew-deadline, and that above 1.2 × --leader-elect-retry-period")
+	}
+	return errors.Join(errs...)
+}
+
+// Engine returns the configuration that the parsed flags amount to, for an
+// updater in the given namespace.
+func (o *Options) Engine(namespace string) engine.Config {
+	p := o.policy
+	p.InPlace, p.StartupBoost = features.Enabled(features.InPlace), features.Enabled(features.CPUStartupBoost)
+	p.PerVPAConfig = features.Enabled(features.PerVPAConfig)
+	off := func(on bool, guards ...decide.Guard) {
+		if !on {
+			p.Off = append(p.Off, guards...)
+		}
+	}
+	off(o.breaker, decide.BreakerGuards...)
+	off(o.preflight, decide.GuardDryRun)
+	off(o.rollback, decide.GuardRollback)
+	off(o.honorDoNotDisrupt, decide.GuardDoNotDisrupt)
+	return engine.Config{
+		Policy: p, MaxUnverified: o.maxUnverified, Rate: o.rate, Burst: o.burst,
+		Cluster: types.NamespacedName{Namespace: namespace, Name: v1alpha1.ClusterName},
+		Noise:   rand.Float64,
+	}
+}
+
+// Lease names the webhook's Lease, and says how long a renewal counts. The name
+// is empty if the updater does not use it.
+func (o *Options) Lease(namespace string) (types.NamespacedName, time.Duration) {
+	if !o.useLease {
+		return types.NamespacedName{}, 0
+	}
+	return types.NamespacedName{Namespace: cmp.Or(o.leaseNamespace, namespace), Name: o.leaseName}, o.leaseTimeout
+}
+
+// NodeFit reports whether preflight checks that a node is large enough.
+func (o *Options) NodeFit() bool { return o.breaker && o.preflight && o.nodeFit }
+
+func (o *Options) elects() bool { return o.election.LeaderElect && !o.policy.Shadow }

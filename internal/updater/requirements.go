@@ -1,0 +1,91 @@
+package updater
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/cli"
+	"github.com/vpa-breaker/vpa-breaker/internal/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/startup"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// checkCluster names each missing CRD and permission before any work begins.
+func checkCluster(ctx context.Context, env *cli.Env, o *Options) error {
+	required, useful := permissions(env, o)
+	if err := errors.Join(
+		env.Checker.RequireCRD(ctx, owner.VPAResource, startup.InstallVPACRD),
+		env.Checker.RequireCRD(ctx, v1alpha1.Resource, startup.InstallBreakerCRD),
+		env.Checker.Require(ctx, required...),
+	); err != nil {
+		return err
+	}
+	for _, u := range useful {
+		missing, err := env.Checker.Missing(ctx, u.Permission)
+		if err != nil {
+			return err
+		}
+		if len(missing) > 0 {
+			env.Log.Info("A permission is missing, so "+u.otherwise, "grant", missing[0].String())
+		}
+	}
+	return nil
+}
+
+// usefulPermission is one that the updater can do without.
+type usefulPermission struct {
+	startup.Permission
+	otherwise string
+}
+
+func permissions(env *cli.Env, o *Options) (required []startup.Permission, useful []usefulPermission) {
+	ns := env.Scope.Namespace
+	may := func(group, resource, subresource, namespace string, verbs ...string) startup.Permission {
+		return startup.Permission{
+			Resource: schema.GroupResource{Group: group, Resource: resource}, Subresource: subresource, Namespace: namespace, Verbs: verbs,
+		}
+	}
+	breakers := func(namespace string, verbs ...string) startup.Permission {
+		return may(v1alpha1.Resource.Group, v1alpha1.Resource.Resource, "", namespace, verbs...)
+	}
+	const leases = "coordination.k8s.io"
+
+	required = append(owner.Permissions(ns),
+		may("", "pods", "", ns, "get", "list", "watch"),
+		may("policy", "poddisruptionbudgets", "", ns, "list", "watch"),
+		breakers(env.Namespace, "list", "watch"))
+	useful = []usefulPermission{
+		{may("", "events", "", ns, "create", "patch"), "no events are recorded"},
+		{may("", "events", "", ns, "list", "watch"), "evictions by the VPA's own updater go unnoticed"},
+	}
+	if namespaces := may("", "namespaces", "", "", "list", "watch"); ns == "" {
+		required = append(required, namespaces)
+	} else {
+		namespaces.Name = ns
+		useful = append(useful, usefulPermission{namespaces, "a pause on the namespace is not seen"})
+	}
+	if lease, _ := o.Lease(env.Namespace); lease.Name != "" {
+		watchLease := may(leases, "leases", "", lease.Namespace, "list", "watch")
+		watchLease.Name = lease.Name
+		required = append(required, watchLease)
+	}
+	if o.breaker && o.preflight {
+		required = append(required, may("", "resourcequotas", "", ns, "list"))
+	}
+	if o.NodeFit() {
+		required = append(required, may("", "nodes", "", "", "list", "watch"))
+	}
+	if o.elects() {
+		lock := may(leases, "leases", "", o.election.ResourceNamespace, "get", "update")
+		lock.Name = o.election.ResourceName
+		required = append(required, lock)
+	}
+	if !o.policy.Shadow {
+		required = append(required, may("", "pods", "eviction", ns, "create"),
+			breakers(ns, "get", "list", "watch", "create", "patch", "delete"), breakers(env.Namespace, "get", "create", "patch", "delete"))
+		useful = append(useful, usefulPermission{may("", "pods", "resize", ns, "patch"), "no pod is resized in place"})
+	}
+	return required, useful
+}

@@ -1,0 +1,172 @@
+// Package updater connects the engine to a real cluster: caches feed it, and its
+// jobs run against the API server, for as long as this process leads.
+package updater
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/cli"
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/disrupt"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/internal/persist"
+	"github.com/vpa-breaker/vpa-breaker/internal/preflight"
+	"github.com/vpa-breaker/vpa-breaker/internal/report"
+	"github.com/vpa-breaker/vpa-breaker/internal/view"
+	"github.com/vpa-breaker/vpa-breaker/internal/watch"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/health"
+	"github.com/vpa-breaker/vpa-breaker/pkg/lease"
+)
+
+// hangAfter is how long the loop may go without a step or an idle tick.
+const hangAfter = time.Minute
+
+// updater is what outlives a term as leader. A standby keeps its caches warm.
+type updater struct {
+	*view.View
+	env *cli.Env
+	cfg engine.Config
+
+	inbox    *inbox
+	lease    *lease.Observer
+	own      *watch.Cache[persist.Object]
+	progress *health.Progress
+
+	preflight *preflight.Runner
+	disruptor *disrupt.Disruptor
+	report    *report.Reporter
+}
+
+// Run runs the updater until ctx ends.
+func Run(ctx context.Context, env *cli.Env, o *Options) error {
+	u := &updater{env: env, cfg: o.Engine(env.Namespace), inbox: newInbox(), progress: health.NewProgress(hangAfter)}
+	if err := checkCluster(ctx, env, o); err != nil {
+		return err
+	}
+	events, stopEvents, err := newRecorder(ctx, env.REST)
+	if err != nil {
+		return err
+	}
+	defer stopEvents()
+	u.report = report.New(env.Log, events, u.cfg.Cluster)
+	if err := u.connect(ctx, o); err != nil {
+		return err
+	}
+	env.Live.Set(func() error { return u.progress.Check(time.Now()) })
+
+	var caches sync.WaitGroup
+	defer caches.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	caches.Go(func() { env.Caches.Run(ctx) })
+	if err := env.Caches.WaitForSync(ctx); err != nil {
+		return nil //nolint:nilerr // Only a shutdown ends the wait.
+	}
+	env.Ready.Set(func() error { return nil })
+
+	if o.elects() {
+		return u.standForElection(ctx, &o.election)
+	}
+	return u.lead(ctx)
+}
+
+func (u *updater) connect(ctx context.Context, o *Options) error {
+	env := u.env
+	var err error
+	u.View, err = view.New(ctx, env.Caches, env.Sources, view.Config{REST: env.REST, Scope: env.Scope, OnChange: u.inbox.wake, Log: env.Log})
+	if err != nil {
+		return err
+	}
+	env.Caches.OnStaleChange(func([]string) { u.inbox.wake(u.cfg.Cluster) })
+	u.watchRecords()
+	u.watchOtherUpdater()
+	if name, timeout := o.Lease(env.Namespace); name.Name != "" {
+		u.watchLease(name, timeout)
+	}
+
+	var nodes *preflight.Nodes
+	if o.NodeFit() {
+		nodes = preflight.WatchNodes(env.Caches, env.Sources)
+	}
+	var errs [3]error
+	u.preflight, errs[0] = preflight.New(env.REST, nodes)
+	u.disruptor, errs[1] = disrupt.New(env.REST, u.mayDisrupt)
+	errs[2] = env.Metrics.Register(u.report)
+	return errors.Join(errs[:]...)
+}
+
+func (u *updater) watchRecords() {
+	env, cluster := u.env, u.cfg.Cluster
+	notice := func(o *persist.Object) {
+		if u.cfg.Policy.Shadow {
+			u.inbox.wake(o.Key)
+		} else {
+			u.inbox.notice(&o.Record)
+		}
+	}
+	filter := watch.Filter{Namespace: cluster.Namespace, Fields: metav1.ObjectNameField + "=" + cluster.Name}
+	u.own = persist.Watch(env.Caches, env.Sources, "clusterbreaker", filter, notice)
+	if !u.cfg.Policy.Shadow {
+		persist.Watch(env.Caches, env.Sources, v1alpha1.Resource.Resource, env.Scope, func(o *persist.Object) {
+			if o.Key != cluster {
+				notice(o)
+			}
+		})
+	}
+}
+
+func (u *updater) watchLease(name types.NamespacedName, timeout time.Duration) {
+	u.lease = lease.NewObserver(lease.ObserverConfig{Timeout: timeout, OnChange: func(lease.Status) { u.inbox.wake(u.cfg.Cluster) }})
+	watch.Lease(u.env.Caches, u.env.Sources, name.Namespace, name.Name, u.lease.ObserveLease)
+	watch.LeaseMarks(u.env.Caches, u.env.Sources, name.Namespace, name.Name, u.lease.ObserveMark)
+	u.env.Metrics.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "vpa_breaker_lease_age_seconds", Help: "Time since the updater saw the webhook's Lease renewed."},
+		func() float64 { return u.lease.Status().Age.Seconds() }))
+}
+
+// Conditions implements engine.Source.
+func (u *updater) Conditions() engine.Conditions {
+	var c engine.Conditions
+	if u.lease != nil {
+		c.Lease = leaseHold(u.lease.Status())
+	}
+	if stale := u.env.Caches.Stale(); len(stale) > 0 {
+		c.Sight = decide.Hold{
+			Reason: v1alpha1.ReasonUpdaterBlind, Cluster: true,
+			Message: fmt.Sprintf("listing or watching keeps failing for %s", strings.Join(stale, ", ")),
+		}
+	}
+	if own := u.own.Get(u.cfg.Cluster.Namespace, u.cfg.Cluster.Name); own != nil {
+		c.Controls = own.Controls
+	}
+	return c
+}
+
+func leaseHold(status lease.Status) decide.Hold {
+	switch {
+	case status.State == lease.Fresh:
+		return decide.Hold{}
+	case status.State == lease.Starting:
+		return decide.Hold{Reason: v1alpha1.ReasonStarting, Message: "the webhook's Lease has not been seen renewed yet", Cluster: true}
+	case len(status.Unhealthy) > 0:
+		return decide.Hold{Reason: v1alpha1.ReasonLeaseStale, Message: "a replica of the webhook is unhealthy: " + status.Unhealthy[0], Cluster: true}
+	default:
+		return decide.Hold{Reason: v1alpha1.ReasonLeaseStale, Message: "the webhook has stopped renewing its Lease", Cluster: true}
+	}
+}
+
+// mayDisrupt is the last look before each eviction or resize.
+func (u *updater) mayDisrupt() bool {
+	c := u.Conditions()
+	return !c.Lease.Set() && !c.Controls.Paused && (!c.Sight.Set() || !u.cfg.Policy.On(decide.GuardSight))
+}
