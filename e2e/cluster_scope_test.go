@@ -10,6 +10,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
@@ -67,7 +68,13 @@ func TestClusterBreakerOpensOnAFaultThatADryRunCannotSee(t *testing.T) {
 
 	s.StartUpdater(tools.Updater)
 
-	s.Eventually(anyNamed(all, v1alpha1.ReasonClusterBreakerOpen))
+	s.Eventually(reportsOpen(s, v1alpha1.ReasonResourcesNotApplied))
+	s.Eventually(func() error {
+		conditions := s.ClusterBreaker().Conditions
+		return expect(meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionOpen), "the cluster's conditions are %v", conditions)
+	})
+	spared := slices.IndexFunc(all, func(w *scenario.Workload) bool { return w.Evictions() == 0 })
+	all[spared].Told(v1alpha1.ReasonClusterBreakerOpen)
 	s.Throughout(scenario.Glance, withinSlowStart(s, all))
 	lost := len(s.Evictions())
 

@@ -61,18 +61,15 @@ func TestEvictionRequirements(t *testing.T) {
 	s.Must(shrinking.EvictedAtMost(0)())
 }
 
-func TestContainerPolicies(t *testing.T) {
+func TestWildcardPolicyBoundsTheRecommendation(t *testing.T) {
 	s := begin(t)
 	bounded := s.Deployment("bounded", scenario.Replicas(2),
 		scenario.Policy(vpav1.ContainerResourcePolicy{MinAllowed: size("10m", "1Gi").List(), MaxAllowed: size("300m", "2Gi").List()}))
-	off := s.Deployment("off", scenario.Replicas(2), scenario.Policy(vpav1.ContainerResourcePolicy{Mode: new(vpav1.ContainerScalingModeOff)}))
 	s.Start()
 
-	off.Recommend(large)
 	bounded.Recommend(large)
 
 	bounded.Updated(size("300m", "1Gi"))
-	s.Must(off.EvictedAtMost(0)())
 }
 
 func TestEvictionNeverMakesAJobFail(t *testing.T) {

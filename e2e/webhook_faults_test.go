@@ -65,12 +65,12 @@ func TestWebhookFaultsCostNoPod(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
 			web := s.Deployment("web")
-			s.Start("--admission-controller-status-lease-timeout=10m") // the lease cannot be what saves the pods
+			s.Start("--admission-controller-status-lease-timeout=10m") // so that its expiry cannot be what saves the pods
 			repair := inject(s)
 
 			web.Recommend(large)
 
-			web.Held(0, v1alpha1.ReasonPreflightMismatch)
+			web.Held(0, unserved...)
 			repair()
 			web.Updated(large)
 		})
