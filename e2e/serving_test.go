@@ -151,12 +151,16 @@ func TestSelfManagedCertificateRotatesWithNoFailedAdmission(t *testing.T) {
 	s.Must(expect(servers[0].Metric("vpa_breaker_certificate_expiry_timestamp_seconds") > 0, "the expiry is not reported"))
 }
 
-func TestReloadedCertificateAndCAAreServedAndRegistered(t *testing.T) {
+func TestReloadedCertificateIsServedAndRegisteredUnderUpstreamsRoles(t *testing.T) {
 	s := begin(t)
-	server, config := s.NewServer(tools.Admission), s.Namespace+"-own"
+	roles, err := tools.UpstreamFile(t.Context(), "deploy/vpa-rbac.yaml")
+	s.Must(err)
+	s.Must(s.Cluster.ApplyFile(t.Context(), roles))
+	server, config := s.NewServer(tools.Admission, "system:vpa-admission-controller", "system:vpa-target-reader"), s.Namespace+"-own"
+	configs := s.Cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	t.Cleanup(func() {
 		server.Kill()
-		_ = s.Cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(context.WithoutCancel(t.Context()), config, metav1.DeleteOptions{})
+		_ = configs.Delete(context.WithoutCancel(t.Context()), config, metav1.DeleteOptions{})
 	})
 	server.Start("--reload-cert", "--register-webhook", "--webhook-config-name="+config,
 		"--register-by-url", "--webhook-address=https://127.0.0.1", fmt.Sprintf("--webhook-port=%d", server.Port))
@@ -172,9 +176,14 @@ func TestReloadedCertificateAndCAAreServedAndRegistered(t *testing.T) {
 		_, err := handshake(server, ca.PEM)
 		return err
 	})
-	s.Eventually(func() error {
+	registered := func() error {
 		bundle, err := publishedBundle(s, config)
 		return expect(err == nil && string(bundle) == string(ca.PEM), "the new CA is not registered (%v)", err)
-	})
+	}
+	s.Eventually(registered)
 	s.Eventually(web.Admits(large))
+
+	s.Must(configs.Delete(t.Context(), config, metav1.DeleteOptions{})) // these roles cannot watch it
+	s.Eventually(registered)
+	s.Must(expect(server.Metric("vpa_breaker_lease_renewals_total", "result=renewed") > 0, "the lease is not renewed"))
 }

@@ -15,7 +15,7 @@ func (discard) Write(p []byte) (int, error) { return len(p), nil }
 func (discard) WriteHeader(int)             {}
 
 func benchmarkHandler(b *testing.B, before func(*fixture)) {
-	f, review := newFixture(b, ""), podReview(realistic)
+	f, review := newFixture(b, ""), podReview(realisticPod())
 	if f.respond(review).Patch == nil {
 		b.Fatal("the pod gets no patch")
 	}
@@ -38,7 +38,7 @@ func BenchmarkAdmitAfterANewRecommendation(b *testing.B) {
 
 func BenchmarkDecode(b *testing.B) {
 	var r review
-	body := podReview(realistic)
+	body := podReview(realisticPod())
 	b.SetBytes(int64(len(body)))
 	b.ReportAllocs()
 	for b.Loop() {

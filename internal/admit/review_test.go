@@ -3,6 +3,7 @@ package admit
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -10,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/owner"
 )
+
+// pastLimits finds quantities that we refuse, and on which the full decoder could spend minutes.
+var pastLimits = regexp.MustCompile(`[eE][+-]?\d{3}|[\d .]{50}`)
 
 // fullyDecode is the API server's decoder. Duplicate keys, which it never sends, have no one meaning.
 func fullyDecode[T any](data []byte) (*T, bool) {
@@ -50,8 +53,8 @@ func FuzzDecoderAgreesWithTheFullOne(f *testing.F) {
 		}
 		request := full.Request
 		createsPod := request.Resource.String() == "/v1, Resource=pods" && request.SubResource == "" && (request.Operation == "" || request.Operation == admissionv1.Create)
-		if !createsPod || jsonscan.CheckQuantities(request.Object.Raw, nil) != nil && !bytes.Equal(request.Object.Raw, realistic) {
-			return // the full decoder could take minutes
+		if !createsPod || pastLimits.Match(request.Object.Raw) {
+			return
 		}
 		want, ok := fullyDecode[corev1.Pod](request.Object.Raw)
 		if !ok {
@@ -77,5 +80,3 @@ func FuzzDecoderAgreesWithTheFullOne(f *testing.F) {
 		}
 	})
 }
-
-var realistic = realisticPod()

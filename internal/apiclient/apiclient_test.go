@@ -17,15 +17,15 @@ import (
 func TestBackoffDoublesToItsCapAndResets(t *testing.T) {
 	var b Backoff
 	now := time.Unix(1e9, 0)
-	expect := func(ms time.Duration) {
+	expect := func(ms int) {
 		t.Helper()
-		wait, step := b.Next(now, nil), ms*time.Millisecond
+		wait, step := b.Next(now, nil), time.Duration(ms)*time.Millisecond
 		if wait < step || wait >= 2*step {
 			t.Fatalf("waits %s, want from %s to twice that", wait, step)
 		}
 		now = now.Add(wait)
 	}
-	for _, ms := range []time.Duration{800, 1600, 3200, 6400, 12800, 25600, 30000, 30000, 30000, 30000, 30000} {
+	for _, ms := range []int{800, 1600, 3200, 6400, 12800, 25600, 30000, 30000, 30000, 30000, 30000} {
 		expect(ms)
 	}
 	now = now.Add(time.Minute)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -31,6 +32,7 @@ type fakeSource struct {
 	mu        sync.Mutex
 	pods      int
 	streams   bool
+	stalls    bool // a streaming list never ends
 	err       error
 	errInBand bool // a watch is accepted, and then sends the error
 	calls     []string
@@ -92,6 +94,9 @@ func (s *fakeSource) WatchWithContext(ctx context.Context, o metav1.ListOptions)
 		for i := range s.pods {
 			s.open.Add(pod(strconv.Itoa(i), "a"))
 		}
+		if s.stalls {
+			break
+		}
 		s.open.Action(apiwatch.Bookmark, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "7", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}})
 	}
 	return s.open, nil
@@ -117,6 +122,7 @@ type rig struct {
 	cache   *Cache[placed]
 	group   *Group
 	changes chan string
+	trims   atomic.Int64
 	first   []string // the calls of the first five seconds
 }
 
@@ -125,7 +131,7 @@ func start(t *testing.T, source *fakeSource, optional bool) *rig {
 	r.cache = New(r.group, Config[*corev1.Pod, placed]{
 		Resource: "pods", Source: source, Optional: optional,
 		Trim: func(p *corev1.Pod) *placed {
-			if p.Spec.NodeName == "" {
+			if r.trims.Add(1); p.Spec.NodeName == "" {
 				return nil
 			}
 			return &placed{p.Name, p.Spec.NodeName}
@@ -178,6 +184,16 @@ func TestCacheListsInPagesWhereStreamingIsRefused(t *testing.T) {
 		if got := len(r.cache.List()); got != r.pods || !r.group.Synced() {
 			t.Errorf("%d of %d pods are cached", got, r.pods)
 		}
+	})
+}
+
+func TestStreamingListIsTrimmedAsItArrivesAndGivenUpIfItStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, &fakeSource{pods: 3, streams: true, stalls: true}, false)
+		if r.trims.Load() != 3 || r.cache.Synced() || len(r.cache.List()) > 0 {
+			t.Errorf("%d objects are trimmed and %d visible before the list has ended", r.trims.Load(), len(r.cache.List()))
+		}
+		expectEqual(t, "calls", r.change(maxStreamPause, func() {}), "list", "watch7")
 	})
 }
 

@@ -77,8 +77,8 @@ func recovery(r *Ratio, now *time.Time) time.Duration {
 
 func TestSilenceRecoversOnlyAfterAHoldThatDoubles(t *testing.T) {
 	r, now := NewRatio(defaults), epoch
-	for _, minutes := range []time.Duration{5, 10, 20, 40, 80, 80} {
-		if got := recovery(r, &now); got != minutes*time.Minute {
+	for _, minutes := range []int{5, 10, 20, 40, 80, 80} {
+		if got := recovery(r, &now); got != time.Duration(minutes)*time.Minute {
 			t.Fatalf("held for %s, want %d minutes", got, minutes)
 		}
 	}
