@@ -50,10 +50,14 @@ func (r *round) enoughReplicas() Hold {
 	}
 	counts := r.census()
 	return r.keep(func(c *candidate) Hold {
-		if n := counts[c.Pod.Owner.UID].scheduled; n < least && !r.harmless(c) && (r.aim == update || c.Pod.Ready) {
-			return holdf(v1alpha1.ReasonTooFewReplicas, "%s %s has %d pods, and minReplicas is %d", c.Pod.Owner.Kind, c.Pod.Owner.Name, n, least)
+		n, reason := counts[c.Pod.Owner.UID].scheduled, v1alpha1.ReasonTooFewReplicas
+		if n >= least || r.harmless(c) || r.aim != update && !c.Pod.Ready {
+			return Hold{}
 		}
-		return Hold{}
+		if len(r.stored.Disruptions) > 0 {
+			reason = v1alpha1.ReasonToleranceReached
+		}
+		return holdf(reason, "%s %s has %d pods, and minReplicas is %d", c.Pod.Owner.Kind, c.Pod.Owner.Name, n, least)
 	})
 }
 

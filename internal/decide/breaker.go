@@ -56,14 +56,16 @@ func (r *round) trip(why Hold, failed, good v1alpha1.Size) {
 	}
 	b, was := &r.stored.Breaker, r.breaker()
 	r.stored.Proven = nil
-	if was.State(r.now) != breaker.Open {
+	pins := good != nil && r.stored.Pin == nil && r.cfg.On(GuardRollback)
+	// The first cause stands, unless this one is what a rollback must go by.
+	if was.State(r.now) != breaker.Open || pins {
 		ledger.StoreBreaker(b, was.Trip(r.now, r.cfg.ProbeBackoff(), r.Noise))
 		b.Cause, b.Message, b.Failed, b.Reset = why.Reason, fmt.Sprintf("%.*s", maxMessage, why.Message), failed, r.asked.Reset
 		if r.stored.Pin != nil {
 			r.stored.Pin.Stalled = false
 		}
 	}
-	if good != nil && r.stored.Pin == nil && r.cfg.On(GuardRollback) {
+	if pins {
 		r.stored.Pin = &v1alpha1.Pin{Size: good}
 	}
 }

@@ -119,3 +119,13 @@ var (
 // CallTimeout bounds one eviction or resize. A call whose reply was lost is not
 // taken to have failed before this has passed.
 const CallTimeout = 15 * time.Second
+
+// Guards returns every guard.
+func Guards() []Guard {
+	all := slices.Clone(BreakerGuards)
+	for _, gate := range gates {
+		all = append(all, gate.guard)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}

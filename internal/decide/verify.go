@@ -152,7 +152,7 @@ func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod, deadl
 		if r.land(d, t, p); d.ReadyAt.IsZero() {
 			d.ReadyAt = metav1.NewTime(r.now)
 		}
-		if d.Role != v1alpha1.RoleCanary || r.overdueSoak(d) {
+		if d.Role != v1alpha1.RoleCanary || r.soaked(d) {
 			return verdict{outcome: Verified}
 		}
 		return verdict{}
@@ -170,8 +170,11 @@ func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod, deadl
 	}
 }
 
-func (r *round) overdueSoak(d *v1alpha1.Disruption) bool {
-	return r.reached(d.ReadyAt.Add(r.cfg.CanarySoak)) && !r.World.Sight.Set()
+// soaked makes the probe of a size that failed late outlast that failure. A short
+// soak would pass, and send every pod to that size again.
+func (r *round) soaked(d *v1alpha1.Disruption) bool {
+	late := min(2*time.Duration(r.stored.Breaker.FailedAfterSeconds)*time.Second, r.cfg.Probation)
+	return r.reached(d.ReadyAt.Add(max(r.cfg.CanarySoak, late))) && !r.World.Sight.Set()
 }
 
 // land notes the first time that a replacement is Ready.

@@ -41,6 +41,7 @@ type Judge struct {
 	in     sizing.Inputs
 	shapes []pods.Shape
 	known  []Verdict
+	pinned *Judge
 }
 
 // NewJudge returns a judge for a VPA and its namespace's LimitRanges.
@@ -51,9 +52,10 @@ func NewJudge(vpa *vpav1.VerticalPodAutoscaler, limits sizing.Limits) *Judge {
 // Pinned returns a judge that expects the pin in place of the recommendation.
 // Only Expected and Changes of its verdicts mean anything.
 func (j *Judge) Pinned(pin v1alpha1.Size) *Judge {
-	in := j.in
-	in.Pin = pin
-	return &Judge{in: in}
+	if j.pinned == nil || !slices.Equal(j.pinned.in.Pin, pin) {
+		j.pinned = &Judge{in: sizing.Inputs{VPA: j.in.VPA, Limits: j.in.Limits, Pin: pin}}
+	}
+	return j.pinned
 }
 
 // Verdict judges a shape.

@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/dynamic"
@@ -159,9 +158,9 @@ func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodA
 		return absent(key), client.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &base.version}})
 	case base.version == "":
 		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, key.Name
-		var fields unstructured.Unstructured
-		if fields.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(object); err == nil {
-			stored, err = client.Create(ctx, &fields, metav1.CreateOptions{})
+		var fields *unstructured.Unstructured
+		if fields, err = fieldsOf(object); err == nil {
+			stored, err = client.Create(ctx, fields, metav1.CreateOptions{})
 		}
 	default:
 		object.ResourceVersion = base.version
@@ -174,6 +173,16 @@ func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodA
 		return nil, err
 	}
 	return objectOf(stored), nil
+}
+
+// fieldsOf goes through JSON, since the generic converter writes amounts as numbers.
+func fieldsOf(object *v1alpha1.EvictionBreaker) (*unstructured.Unstructured, error) {
+	raw, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	fields := &unstructured.Unstructured{}
+	return fields, fields.UnmarshalJSON(raw)
 }
 
 func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byte, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/calls"
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/disrupt"
+	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -39,21 +40,23 @@ var errGone = errors.New("gone")
 
 // Runner is safe for concurrent use.
 type Runner struct {
-	client kubernetes.Interface
-	pace   *calls.Pacer
-	nodes  *Nodes
+	client  kubernetes.Interface
+	pace    *calls.Pacer
+	nodes   *Nodes
+	charged func(namespace string) ledger.Footprint
 
 	mu       sync.Mutex
 	deniedAt map[string]time.Time
 }
 
-// New returns a runner. With nil nodes it does not check node fit.
-func New(config *rest.Config, nodes *Nodes) (*Runner, error) {
+// New returns a runner. With nil nodes it does not check node fit. charged
+// returns the least that a namespace's pods are charged in a quota.
+func New(config *rest.Config, nodes *Nodes, charged func(namespace string) ledger.Footprint) (*Runner, error) {
 	client, err := calls.Client(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{client: client, pace: calls.NewPacer(config, timeout), nodes: nodes, deniedAt: map[string]time.Time{}}, nil
+	return &Runner{client: client, pace: calls.NewPacer(config, timeout), nodes: nodes, charged: charged, deniedAt: map[string]time.Time{}}, nil
 }
 
 // batch shares the reads of one workload's round.
@@ -61,6 +64,8 @@ type batch struct {
 	*Runner
 	builders map[pods.Owner]builder
 	quotas   *corev1.ResourceQuotaList
+	// floor is the least that a quota with no scope can have used.
+	floor ledger.Footprint
 }
 
 // Try proves the changes of one workload. It stops at the first that plainly fails.

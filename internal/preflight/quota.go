@@ -119,12 +119,14 @@ func (b *batch) headroom(ctx context.Context, old *pods.Pod, trial *corev1.Pod, 
 		if err != nil {
 			return nil, fmt.Errorf("list ResourceQuotas: %w", err)
 		}
-		b.quotas = quotas
+		if b.quotas = quotas; len(quotas.Items) > 0 {
+			b.floor = b.charged(old.Namespace)
+		}
 	}
-	return headroom(b.quotas.Items, withSize(trial, old.Spec), trial, requested), nil
+	return headroom(b.quotas.Items, b.floor, withSize(trial, old.Spec), trial, requested), nil
 }
 
-func headroom(quotas []corev1.ResourceQuota, old, trial *corev1.Pod, requested ledger.Footprint) []decide.Headroom {
+func headroom(quotas []corev1.ResourceQuota, floor ledger.Footprint, old, trial *corev1.Pod, requested ledger.Footprint) []decide.Headroom {
 	charged := footprint(trial)
 	charged = charged.Plus(requested.Beyond(charged))
 	var rooms []decide.Headroom
@@ -144,9 +146,15 @@ func headroom(quotas []corev1.ResourceQuota, old, trial *corev1.Pod, requested l
 					continue
 				}
 			}
+			// When a pod goes, the quota controller recounts from a cache that may lack
+			// the replacement, and status.used stays too low until the next recount.
+			used := amount(quota.Status.Used[name], dimension)
+			if len(quota.Spec.Scopes) == 0 && quota.Spec.ScopeSelector == nil {
+				used = max(used, floor[dimension])
+			}
 			room := decide.Headroom{
 				Quota: quota.Name, Resource: string(name), Dimension: dimension,
-				Left:   amount(quota.Status.Hard[name], dimension) - amount(quota.Status.Used[name], dimension),
+				Left:   amount(quota.Status.Hard[name], dimension) - used,
 				Growth: charged[dimension] - freed[dimension],
 			}
 			if !ours && !inScope(quota, old) {

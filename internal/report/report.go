@@ -81,7 +81,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 		r.counters.replacements.WithLabelValues(string(outcome)).Inc()
 	}
 	tripped := r.trips("workload", &before.Breaker, &after.Breaker)
-	if tripped {
+	if tripped || after.Breaker.Cause != before.Breaker.Cause && after.Breaker.Cause != "" {
 		r.event(vpa, corev1.EventTypeWarning, after.Breaker.Cause, after.Breaker.Message)
 	}
 	if after.Pin != nil && (before.Pin == nil || tripped) {

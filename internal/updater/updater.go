@@ -99,7 +99,7 @@ func (u *updater) connect(ctx context.Context, o *Options) error {
 		nodes = preflight.WatchNodes(env.Caches, env.Sources)
 	}
 	var errs [3]error
-	u.preflight, errs[0] = preflight.New(env.REST, nodes)
+	u.preflight, errs[0] = preflight.New(env.REST, nodes, u.Charged)
 	u.disruptor, errs[1] = disrupt.New(env.REST, u.mayDisrupt)
 	errs[2] = env.Metrics.Register(u.report)
 	return errors.Join(errs[:]...)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/vpa-breaker/vpa-breaker/internal/controls"
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/owner"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/watch"
@@ -76,7 +77,10 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 			}
 			return pods.Trim(in)
 		},
-		Indexes:  map[string]func(*pods.Pod) string{byOwner: func(p *pods.Pod) string { return OwnerOf(p).Key() }},
+		Indexes: map[string]func(*pods.Pod) string{
+			byOwner:     func(p *pods.Pod) string { return OwnerOf(p).Key() },
+			byNamespace: func(p *pods.Pod) string { return p.Namespace },
+		},
 		OnChange: v.podChanged,
 	})
 	v.budgets = watch.New(group, watch.Config[*policyv1.PodDisruptionBudget, budget]{
@@ -116,6 +120,17 @@ func OwnerOf(p *pods.Pod) owner.Ref {
 
 // Pod returns one pod, or nil.
 func (v *View) Pod(namespace, name string) *pods.Pod { return v.pods.Get(namespace, name) }
+
+// Charged returns the least that a namespace's pods are charged in a quota.
+func (v *View) Charged(namespace string) ledger.Footprint {
+	var sum ledger.Footprint
+	for _, p := range v.pods.ByIndex(byNamespace, namespace) {
+		if p.Live() && p.Own == nil {
+			sum = sum.Plus(ledger.FootprintOf(p.Spec))
+		}
+	}
+	return sum
+}
 
 // RestartPodWatch replaces a pod watch that may have gone silent.
 func (v *View) RestartPodWatch() { v.pods.RestartWatch() }

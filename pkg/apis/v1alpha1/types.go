@@ -104,6 +104,9 @@ type Breaker struct {
 	Message string `json:"message,omitempty"`
 	// Failed is the size that was tried.
 	Failed Size `json:"failed,omitempty"`
+	// FailedAfterSeconds is how long that size ran before it failed. A probe soaks
+	// for longer than that.
+	FailedAfterSeconds int32 `json:"failedAfterSeconds,omitempty"`
 	// Reset is the reset annotation's value when the breaker opened.
 	Reset string `json:"reset,omitempty"`
 }

@@ -112,6 +112,12 @@ spec:
                       - name
                       type: object
                     type: array
+                  failedAfterSeconds:
+                    description: |-
+                      FailedAfterSeconds is how long that size ran before it failed. A probe soaks
+                      for longer than that.
+                    format: int32
+                    type: integer
                   message:
                     type: string
                   noEarlyProbeUntil:
@@ -381,6 +387,12 @@ spec:
                         - name
                         type: object
                       type: array
+                    failedAfterSeconds:
+                      description: |-
+                        FailedAfterSeconds is how long that size ran before it failed. A probe soaks
+                        for longer than that.
+                      format: int32
+                      type: integer
                     message:
                       type: string
                     noEarlyProbeUntil:
