@@ -122,6 +122,8 @@ func (r *round) disrupt(candidates []candidate) {
 		}
 		if c.Method == v1alpha1.MethodResize {
 			d.Restarts = p.Restarts()
+		} else {
+			d.Deadline = metav1.NewTime(r.now.Add(grace(&d) + r.cfg.ReplacementTimeout))
 		}
 		if counted(d.Role, d.WasReady) {
 			r.tally()

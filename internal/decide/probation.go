@@ -25,9 +25,7 @@ func (r *round) beginProbation(d *v1alpha1.Disruption, size v1alpha1.Size) {
 	if d.WasReady && (p.From == nil || sizing.GainsMemory(p.From, d.From, sizing.Rounding)) {
 		p.From = d.From
 	}
-	if sizing.Grows(p.To, size, sizing.Rounding) {
-		p.To = size
-	}
+	p.To = sizing.Larger(size, p.To)
 }
 
 // watchProbation rolls back a smaller size that is OOM-killed after it was verified.

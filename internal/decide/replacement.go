@@ -14,25 +14,27 @@ import (
 
 // followEviction finds an evicted pod's replacement and checks its size.
 func (r *round) followEviction(d *v1alpha1.Disruption, t *track) verdict {
-	deadline := d.At.Add(grace(d) + r.cfg.ReplacementTimeout)
+	if unsized := d.Replacement == "" || d.Doubted; unsized && d.Role != v1alpha1.RoleRollback {
+		expect(d, r.Judge.Verdict(pods.Shape{Size: d.From}).Expected)
+	}
 	if d.Replacement == "" {
-		if d.Role != v1alpha1.RoleRollback {
-			expect(d, r.Judge.Verdict(pods.Shape{Size: d.From}).Expected)
-		}
 		p := r.findReplacement(d)
 		if p == nil {
-			return r.awaitReplacement(d, t, deadline)
+			return r.awaitReplacement(d, t)
 		}
-		if d.Replacement = p.UID; !r.rightSize(d, p) {
-			return failure(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
-				p.Name, sizing.Describe(p.Size), sizing.Describe(latest(d)))
-		}
+		d.Replacement, d.Doubted = p.UID, true
 	}
 	p := r.byUID[d.Replacement]
+	if d.Doubted && p != nil {
+		if d.Doubted = !r.rightSize(d, p); d.Doubted {
+			return r.wrongSize(d, t, p)
+		}
+	}
 	if p == nil || p.Terminating {
 		return verdict{outcome: Abandoned}
 	}
-	return r.excuse(d, p, r.checkHealth(d, t, p, r.afterOldPod(d, t, deadline)))
+	r.setDeadline(d, !p.Scheduled && r.outstays(d))
+	return r.excuse(d, p, r.checkHealth(d, t, p))
 }
 
 // grace is capped so that adding to it cannot overflow.
@@ -41,24 +43,25 @@ func grace(d *v1alpha1.Disruption) time.Duration {
 	return time.Duration(min(max(d.GraceSeconds, 0), month)) * time.Second
 }
 
-// afterOldPod moves a deadline back for an old pod that outstays its grace: it
+// outstays reports whether the old pod is still there after its grace period. It
 // may hold the name, the quota or the room that its replacement needs.
-func (r *round) afterOldPod(d *v1alpha1.Disruption, t *track, deadline time.Time) time.Time {
+func (r *round) outstays(d *v1alpha1.Disruption) bool {
 	old := r.byUID[d.UID]
-	if p := r.byUID[d.Replacement]; old != nil && old.Terminating && (p == nil || !p.Scheduled) {
-		t.clearAt = time.Time{}
-		return r.now.Add(r.cfg.ReplacementTimeout)
-	}
-	if t.clearAt.IsZero() {
-		t.clearAt = r.now
-	}
-	if later := t.clearAt.Add(r.cfg.ReplacementTimeout); later.After(deadline) {
-		return later
-	}
-	return deadline
+	return old != nil && old.Terminating && r.reached(d.At.Add(grace(d)))
 }
 
-func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track, deadline time.Time) verdict {
+// setDeadline stops the replacement's clock while something is in its way, and
+// starts it afresh once that has gone.
+func (r *round) setDeadline(d *v1alpha1.Disruption, hindered bool) {
+	switch {
+	case hindered:
+		d.Deadline = metav1.Time{}
+	case d.Deadline.IsZero():
+		d.Deadline = metav1.NewTime(r.now.Add(r.cfg.ReplacementTimeout))
+	}
+}
+
+func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track) verdict {
 	live := 0
 	for _, p := range r.Pods {
 		if p.Owner.UID == d.OwnerUID && p.Live() {
@@ -69,7 +72,7 @@ func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track, deadline time
 		return verdict{outcome: Abandoned}
 	}
 	// A custom target's /scale is not watched: read it before laying blame.
-	if deadline = r.afterOldPod(d, t, deadline); !r.overdue(deadline) || !r.askedSince(d, t, deadline) {
+	if r.setDeadline(d, r.outstays(d)); !r.overdue(d.Deadline.Time) || !r.askedSince(d, t, d.Deadline.Time) {
 		return verdict{}
 	}
 	if r.RollingOut {
@@ -81,7 +84,7 @@ func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track, deadline time
 // askedSince reports whether the API server was asked about d since the given
 // time. If not, it will be.
 func (r *round) askedSince(d *v1alpha1.Disruption, t *track, since time.Time) bool {
-	if t.checkedAt.After(since) {
+	if !t.askedAt.IsZero() && !t.askedAt.Before(since) {
 		return true
 	}
 	r.check(d)
@@ -136,6 +139,23 @@ func (r *round) rightSize(d *v1alpha1.Disruption, p *pods.Pod) bool {
 		return true
 	}
 	return r.settled(p) && !sizing.Same(d.From, p.Size)
+}
+
+// wrongSize blames a replacement at once if no webhook has touched it. Otherwise
+// the webhook may know a recommendation that we have not seen yet, or never will.
+func (r *round) wrongSize(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict {
+	if r.stored.Proven = nil; t.doubtedAt.IsZero() {
+		t.doubtedAt = r.now
+	}
+	switch {
+	case p.Sized && !r.reached(t.doubtedAt.Add(secondTry)):
+		return verdict{}
+	case p.Sized && len(d.To) > 1 && !sizing.Same(d.From, p.Size) && r.stored.Breaker.RetryAt.IsZero():
+		return verdict{outcome: Inconclusive}
+	default:
+		return failure(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
+			p.Name, sizing.Describe(p.Size), sizing.Describe(latest(d)))
+	}
 }
 
 // settled reports whether a pod that a webhook has sized would not fall due again.

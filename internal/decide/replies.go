@@ -75,7 +75,7 @@ func (r *round) absorbCheck(reply Reply) {
 		return
 	}
 	t := r.memory.tracks[d.UID]
-	if t.checkedAt = r.now; reply.Answer == Done && t.doneAt.IsZero() {
+	if t.checkedAt, t.askedAt = r.now, r.now; reply.Answer == Done && t.doneAt.IsZero() {
 		t.doneAt = r.now
 	}
 	put(&r.memory.tracks, d.UID, t)

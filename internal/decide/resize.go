@@ -56,10 +56,8 @@ func (r *round) followResize(d *v1alpha1.Disruption, t *track) verdict {
 		r.refuseResize(p.UID, p.Spec, "the kubelet did not make the resize")
 		return verdict{outcome: Abandoned}
 	}
-	if t.clearAt.IsZero() {
-		t.clearAt = r.now
-	}
-	return r.excuse(d, p, r.checkHealth(d, t, p, t.clearAt.Add(r.cfg.ReplacementTimeout)))
+	r.setDeadline(d, false)
+	return r.excuse(d, p, r.checkHealth(d, t, p))
 }
 
 // chooseMethod says how a pod gets its size, or why it cannot for now.

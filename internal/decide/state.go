@@ -57,11 +57,11 @@ func (w wait) waiting(now time.Time) bool { return w.State(now) == breaker.Open 
 type track struct {
 	// doneAt is when the API server first confirmed it.
 	doneAt time.Time
-	// checkedAt is when the API server was last asked.
-	checkedAt time.Time
-	// clearAt is when the replacement could begin to come up: the old pod was
-	// gone, or the kubelet had made the resize.
-	clearAt time.Time
+	// checkedAt is when the wait for the next Check began, and askedAt is when
+	// one was last answered.
+	checkedAt, askedAt time.Time
+	// doubtedAt is when the replacement was first seen at an unexpected size.
+	doubtedAt time.Time
 	// landed means that the replacement has been Ready.
 	landed   bool
 	restarts int32
@@ -91,8 +91,13 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 	}
 	for i := range s.Stored.Disruptions {
 		d := &s.Stored.Disruptions[i]
+		if b := &s.Stored.Breaker; d.Role == v1alpha1.RoleCanary && !d.At.Before(&b.RetryAt) {
+			// A probe is under way, so the wait is over whatever this clock says.
+			pull(&b.RetryAt.Time, 0)
+		}
 		pull(&d.At.Time, 0)
 		pull(&d.ReadyAt.Time, 0)
+		pull(&d.Deadline.Time, grace(d)+cfg.ReplacementTimeout)
 	}
 	for i := range s.Stored.Recent {
 		pull(&s.Stored.Recent[i].At.Time, 0)

@@ -122,12 +122,12 @@ func (r *round) check(d *v1alpha1.Disruption) {
 
 // overdue reports whether a deadline has passed in plain sight.
 func (r *round) overdue(deadline time.Time) bool {
-	return r.reached(deadline) && !r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(catchUp))
+	return !deadline.IsZero() && r.reached(deadline) && !r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(catchUp))
 }
 
 // checkHealth follows a pod that has the right size until it is Ready, and a
 // canary through its soak.
-func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod, deadline time.Time) verdict {
+func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict {
 	size, restarts := sizing.Describe(p.Size), p.Restarts()-d.Restarts
 	var since time.Time
 	if d.Method == v1alpha1.MethodResize {
@@ -159,7 +159,7 @@ func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod, deadl
 	}
 
 	switch {
-	case !r.overdue(deadline):
+	case !r.overdue(d.Deadline.Time):
 		return verdict{}
 	case !p.Scheduled:
 		return failure(v1alpha1.ReasonUnschedulable, "no node took pod %s at %s", p.Name, size)

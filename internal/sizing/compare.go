@@ -46,6 +46,17 @@ func Near(a, b v1alpha1.Size, share float64) bool {
 // Same reports whether two sizes differ by rounding at most.
 func Same(a, b v1alpha1.Size) bool { return Near(a, b, Rounding) }
 
+// Larger returns a with each request raised to b's, where that is higher.
+func Larger(a, b v1alpha1.Size) v1alpha1.Size {
+	a = slices.Clone(a)
+	for i := range a {
+		other, _ := Container(b, a[i].Name)
+		a[i].Requests.CPU = max(a[i].Requests.CPU, other.Requests.CPU)
+		a[i].Requests.Memory = max(a[i].Requests.Memory, other.Requests.Memory)
+	}
+	return a
+}
+
 // Only returns the part of a size that belongs to one container.
 func Only(size v1alpha1.Size, container string) v1alpha1.Size {
 	if i := slices.IndexFunc(size, func(c v1alpha1.ContainerSize) bool { return c.Name == container }); i >= 0 {

@@ -158,7 +158,14 @@ type Disruption struct {
 	// +kubebuilder:validation:MinItems=1
 	To []Size `json:"to"`
 
+	// Deadline is when the replacement must be Ready. It is unset while an old pod
+	// that outstays its grace period, or a kubelet that owes a resize, is in the way.
+	// +optional
+	Deadline metav1.Time `json:"deadline,omitzero"`
+
 	Replacement types.UID `json:"replacement,omitempty"`
+	// Doubted is set while the replacement's size is none of those expected.
+	Doubted bool `json:"doubted,omitempty"`
 	// ReadyAt is when the replacement's soak began.
 	// +optional
 	ReadyAt metav1.Time `json:"readyAt,omitzero"`
@@ -190,7 +197,8 @@ type Probation struct {
 	Until metav1.Time `json:"until"`
 	// From is the size to go back to, if one is known to have worked.
 	From Size `json:"from,omitempty"`
-	To   Size `json:"to"`
+	// To is the most of each resource that a pod has been given since.
+	To Size `json:"to"`
 }
 
 // Pin is the last size that worked, which stands in for the recommendation.

@@ -71,6 +71,7 @@ func (in *Disruption) DeepCopyInto(out *Disruption) {
 			}
 		}
 	}
+	in.Deadline.DeepCopyInto(&out.Deadline)
 	in.ReadyAt.DeepCopyInto(&out.ReadyAt)
 }
 

@@ -210,6 +210,16 @@ spec:
                     at:
                       format: date-time
                       type: string
+                    deadline:
+                      description: |-
+                        Deadline is when the replacement must be Ready. It is unset while an old pod
+                        that outstays its grace period, or a kubelet that owes a resize, is in the way.
+                      format: date-time
+                      type: string
+                    doubted:
+                      description: Doubted is set while the replacement's size is
+                        none of those expected.
+                      type: boolean
                     from:
                       description: Size is the CPU and memory of a pod's containers.
                       items:
@@ -505,7 +515,8 @@ spec:
                     format: date-time
                     type: string
                   to:
-                    description: Size is the CPU and memory of a pod's containers.
+                    description: To is the most of each resource that a pod has been
+                      given since.
                     items:
                       description: ContainerSize is the CPU and memory of one container.
                       properties:

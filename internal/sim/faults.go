@@ -1,0 +1,105 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// fault is something wrong with a namespace, or with everywhere.
+type fault string
+
+const (
+	// webhookDown stands for every way in which pods miss the webhook.
+	webhookDown fault = "webhook-down"
+	// overruled has a later webhook set the resources back.
+	overruled fault = "overruled"
+	// invisible is webhookDown for all but dry runs.
+	invisible fault = "invisible"
+	// flaky is webhookDown for one request in two.
+	flaky fault = "flaky"
+	// refused has a policy refuse every pod.
+	refused fault = "refused"
+	// noPins is upstream's webhook.
+	noPins fault = "no-pins"
+	// noController has nobody create replacements.
+	noController fault = "no-controller"
+
+	// These strike pods that are large.
+	overQuota fault = "over-quota"
+	noNode    fault = "no-node"
+	noRoom    fault = "no-room"
+	// These strike pods that are small.
+	oom        fault = "oom"
+	lateOOM    fault = "late-oom"
+	neverReady fault = "never-ready"
+
+	neverEnds  fault = "never-ends"
+	unreadable fault = "unreadable"
+	// strictBudget makes every budget maxUnavailable: 0.
+	strictBudget fault = "strict-budget"
+	twoBudgets   fault = "two-budgets"
+
+	// These are always everywhere.
+	leaseStale  fault = "lease-stale"
+	apiDown     fault = "api-down"
+	throttled   fault = "throttled"
+	silentWatch fault = "silent-watch"
+)
+
+const everywhere = ""
+
+var (
+	localFaults = []fault{
+		webhookDown, overruled, invisible, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
+		oom, lateOOM, neverReady, neverEnds, unreadable, strictBudget, twoBudgets,
+	}
+	globalFaults = []fault{leaseStale, apiDown, throttled, silentWatch}
+)
+
+const mi = 1 << 20
+
+func large(size v1alpha1.Size) bool { return size[0].Requests.CPU > 400 }
+func small(size v1alpha1.Size) bool { return size[0].Requests.Memory < 100*mi }
+
+func (s *Sim) has(f fault, namespace string) bool {
+	return !s.faults[f][everywhere].IsZero() || !s.faults[f][namespace].IsZero()
+}
+
+// staleAfter is the caches' grace period.
+const staleAfter = 15 * time.Second
+
+func (s *Sim) inject(f fault, namespace string) {
+	if s.faults[f] == nil {
+		s.faults[f] = map[string]time.Time{}
+	}
+	if s.faults[f][namespace].IsZero() {
+		s.faults[f][namespace] = s.now
+	}
+	s.after(staleAfter, s.wakeCluster)
+	s.reconcileAll()
+}
+
+func (s *Sim) heal(f fault, namespace string) {
+	delete(s.faults[f], namespace)
+	s.reconcileAll()
+}
+
+func (s *Sim) healAll() {
+	clear(s.faults)
+	s.reconcileAll()
+}
+
+func (s *Sim) reconcileAll() {
+	for _, w := range s.workloads {
+		w.reconcile()
+		w.changed()
+	}
+	s.wakeCluster()
+}
+
+func (s *Sim) wakeCluster() {
+	if s.updater != nil {
+		s.updater.engine.Wake(s.cfg.Cluster)
+	}
+}
