@@ -35,7 +35,7 @@ func (r *round) needsProof(c *candidate) bool {
 
 // act turns what has passed the gates into the step's one action.
 func (r *round) act() {
-	if r.out.Due == 0 {
+	if r.memory.inRound = false; r.out.Due == 0 {
 		r.memory.wouldDo = Hold{}
 	}
 	if !r.mayAct() {
@@ -65,7 +65,7 @@ func (r *round) act() {
 			}
 		}
 		if r.liftPin(r.candidates[0].Method) {
-			r.memory.lastRound = r.now
+			r.memory.lastRound, r.memory.inRound = r.now, true
 			r.try(r.candidates...)
 		}
 	}

@@ -28,11 +28,11 @@ var gates = []struct {
 	{GuardJobs, (*round).jobSurvives},
 	// Would the change be for the better?
 	{GuardProbation, (*round).shrinkPatiently},
-	{GuardMinReplicas, (*round).enoughReplicas},
 	{GuardPreflight, (*round).preflightNotFailing},
 
 	// How many can the workload spare?
 	{GuardCanary, (*round).canaryPassed},
+	{GuardMinReplicas, (*round).enoughReplicas},
 	{GuardBudgets, (*round).withinBudgets},
 	{GuardOrder, (*round).inOrder},
 	{GuardTolerance, (*round).withinTolerance},
@@ -202,7 +202,7 @@ func (c *candidate) restarts() bool {
 }
 
 func (r *round) paced() Hold {
-	proven := slices.ContainsFunc(r.candidates, func(c candidate) bool { return c.proof != nil })
+	proven := r.memory.inRound && slices.ContainsFunc(r.candidates, func(c candidate) bool { return c.proof != nil })
 	if r.mayAct() && (proven || r.reached(r.memory.lastRound.Add(r.roundInterval()))) {
 		return Hold{}
 	}

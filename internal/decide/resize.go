@@ -45,7 +45,7 @@ func (r *round) followResize(d *v1alpha1.Disruption, t *track) verdict {
 	if p == nil || p.Terminating {
 		return verdict{outcome: Abandoned}
 	}
-	if resizeWaits(p) && p.Live() && len(p.OOMKilledSince(d.At.Time)) == 0 {
+	if resizeWaits(p) && p.Live() && len(r.killedAtNewSize(d, p)) == 0 {
 		since := d.At.Time
 		if p.Resize != pods.ResizeInProgress && !p.ResizeSince.IsZero() {
 			since = p.ResizeSince
@@ -55,6 +55,9 @@ func (r *round) followResize(d *v1alpha1.Disruption, t *track) verdict {
 		}
 		r.refuseResize(p.UID, p.Spec, "the kubelet did not make the resize")
 		return verdict{outcome: Abandoned}
+	}
+	if d.Deadline.IsZero() && !d.WasReady {
+		d.Restarts = p.Restarts()
 	}
 	r.setDeadline(d, false)
 	return r.excuse(d, p, r.checkHealth(d, t, p))

@@ -27,7 +27,9 @@ type memory struct {
 	// growthAtTry is the quota growth under way when the last preflight began.
 	growthAtTry ledger.Footprint
 
+	// lastRound is when pods were last chosen; inRound is set while they are being proven.
 	lastRound time.Time
+	inRound   bool
 	liftedAt  time.Time
 	// newest is the creation time of the youngest pod that a preflight has answered.
 	newest time.Time

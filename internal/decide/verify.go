@@ -129,11 +129,7 @@ func (r *round) overdue(deadline time.Time) bool {
 // canary through its soak.
 func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict {
 	size, restarts := sizing.Describe(p.Size), p.Restarts()-d.Restarts
-	var since time.Time
-	if d.Method == v1alpha1.MethodResize {
-		since = d.At.Time
-	}
-	switch killed := p.OOMKilledSince(since); {
+	switch killed := r.killedAtNewSize(d, p); {
 	case len(killed) > 0:
 		return failure(v1alpha1.ReasonOOMKilled, "container %s of pod %s was OOM-killed at %s", killed[0].Container, p.Name, size)
 	case p.Phase == corev1.PodSucceeded:
@@ -167,6 +163,21 @@ func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdi
 		return failure(v1alpha1.ReasonCrashLoop, "pod %s keeps failing at %s", p.Name, size)
 	default:
 		return failure(v1alpha1.ReasonNeverReady, "pod %s did not turn Ready at %s within %v", p.Name, size, r.cfg.ReplacementTimeout)
+	}
+}
+
+// killedAtNewSize leaves out the OOM kills that a resized pod had at its old size.
+func (r *round) killedAtNewSize(d *v1alpha1.Disruption, p *pods.Pod) []pods.Trouble {
+	switch {
+	case d.Method == v1alpha1.MethodEvict:
+		return p.OOMKilledSince(time.Time{})
+	case d.WasReady && d.Role != v1alpha1.RoleRollback:
+		return p.OOMKilledSince(d.At.Time)
+	case d.Deadline.IsZero():
+		return nil
+	default:
+		resizedAt := d.Deadline.Add(-r.cfg.ReplacementTimeout)
+		return p.OOMKilledSince(resizedAt.Add(time.Second))
 	}
 }
 

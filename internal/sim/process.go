@@ -82,6 +82,9 @@ func (p *process) work() time.Time {
 			p.s.failf("the engine spins")
 		}
 		if job != nil {
+			if job.Action.Verb == decide.Try && p.s.showDryRuns {
+				p.s.logf("%s: dry run", job.Key.Name)
+			}
 			p.s.watch.decided(p, job)
 			p.begin(job)
 		}

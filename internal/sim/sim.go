@@ -34,9 +34,10 @@ type Sim struct {
 	// lossy is the share of replies that are lost.
 	lossy float64
 
-	watch checker
-	trace []line
-	err   error
+	watch       checker
+	showDryRuns bool
+	trace       []line
+	err         error
 }
 
 // line is formatted only if it is read, which few are.

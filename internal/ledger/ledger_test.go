@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
+)
+
+var (
+	now    = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	config = Config{MaxUnverified: 8, Backoff: breaker.Backoff{Initial: time.Minute, Max: time.Hour, ResetAfter: time.Hour}}
+)
+
+func key(namespace, name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+func fresh(cfg Config) *Ledger { return New(cfg, &v1alpha1.Status{}, func() float64 { return 0 }) }
+
+func TestTheAllowanceGrowsFallsAndComesToRest(t *testing.T) {
+	l, web := fresh(config), key("a", "web")
+	at := now
+	for _, step := range []struct {
+		what  string
+		after time.Duration
+		claim Claim
+		want  int
+	}{
+		{"rest", 0, Claim{}, 5},
+		{"two under way", 0, Claim{Slots: 2}, 3},
+		{"two successes", 0, Claim{Landed: []time.Time{now, now}}, 7},
+		{"the cap", 0, Claim{Landed: []time.Time{now, now}}, 8},
+		{"a quiet spell", quietSpell, Claim{}, 5},
+		{"a fault", 0, Claim{Fault: Fault{At: now}}, 1},
+		{"a quiet spell with the fault still open", quietSpell, Claim{Fault: Fault{At: now}}, 1},
+		{"a quiet spell without it", quietSpell, Claim{}, 5},
+	} {
+		at = at.Add(step.after)
+		l.Enter(web, step.claim, at)
+		if l.Dispatch(at); l.Grant(web, at).Slots != step.want {
+			t.Errorf("after %s: %d slots, want %d", step.what, l.Grant(web, at).Slots, step.want)
+		}
+	}
+}
+
+func TestSlotsGoToTheNamespaceThatHasFewest(t *testing.T) {
+	l := fresh(config)
+	l.Enter(key("big", "1"), Claim{Slots: 3}, now)
+	l.Enter(key("big", "2"), Claim{Wanted: 5}, now)
+	l.Enter(key("small", "1"), Claim{Wanted: 1}, now)
+	if got, want := l.Dispatch(now), []types.NamespacedName{key("small", "1"), key("big", "2")}; !slices.Equal(got, want) {
+		t.Errorf("served %v, want %v", got, want)
+	}
+	l.Enter(key("small", "1"), Claim{}, now)
+	if got := l.Grant(key("big", "2"), now).Slots; got != 1 {
+		t.Errorf("one namespace may take %d more of five slots, having three", got)
+	}
+}
+
+func TestTheRateLimitWakesThoseWhoWait(t *testing.T) {
+	cfg := config
+	cfg.Rate, cfg.Burst = 0.1, 1
+	l, web := fresh(cfg), key("a", "web")
+	l.Enter(web, Claim{Started: 1, Wanted: 1}, now)
+	wake := l.Tend("", now)
+	if served := l.Dispatch(wake.Add(-time.Second)); served != nil || wake.Sub(now).Round(time.Second) != 10*time.Second {
+		t.Fatalf("served %v early; wakes after %v", served, wake.Sub(now))
+	}
+	if served := l.Dispatch(wake); len(served) != 1 {
+		t.Errorf("served %v when the token was there", served)
+	}
+}
+
+// The old leader stored the workloads' failures, and died before it stored the cluster's.
+func TestANewLeaderOpensTheClusterFromTheWorkloadsAlone(t *testing.T) {
+	l := fresh(config)
+	for _, k := range []types.NamespacedName{key("a", "1"), key("a", "2"), key("b", "1")} {
+		l.Enter(k, Claim{Fault: Fault{At: now.Add(-time.Second), Cause: v1alpha1.ReasonNoReplacement}}, now)
+	}
+	if g := l.Grant(key("c", "1"), now); g.Slots != 0 || g.Reason != v1alpha1.ReasonClusterBreakerOpen {
+		t.Fatalf("got %+v", g)
+	}
+	l.Tend("a reset", now)
+	if g := l.Grant(key("c", "1"), now); g.Slots != 1 {
+		t.Errorf("after a reset: %+v", g)
+	}
+}
