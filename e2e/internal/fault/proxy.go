@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"net/http/httputil"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/pki"
@@ -72,6 +74,11 @@ func (p *Proxy) Up() error {
 		return nil
 	}
 	listener, err := net.Listen("tcp", p.Address)
+	// A child that is being forked holds a closed listener for a moment longer.
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && tries < 100; tries++ {
+		time.Sleep(20 * time.Millisecond)
+		listener, err = net.Listen("tcp", p.Address)
+	}
 	if err != nil {
 		return err
 	}

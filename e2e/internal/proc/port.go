@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 )
 
 // Ports come from below the kernel's ephemeral range, so that no outgoing connection
@@ -19,6 +20,9 @@ var (
 
 // FreePort returns a port that nothing listens on, and that this process has not handed out lately.
 func FreePort() (int, error) {
+	// A child forked meanwhile would keep the trial socket open until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for range portCount {
 		port := firstPort + (portOffset+int(portsTried.Add(1)))%portCount
 		if l, err := net.Listen("tcp", Loopback(port)); err == nil {
