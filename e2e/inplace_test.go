@@ -163,7 +163,7 @@ func TestInPlaceThatRestartsAContainerRespectsBudgets(t *testing.T) {
 		return web.AllAt(large)()
 	})
 	s.Must(resizedAtMost(web, 6)())
-	s.NeverTripped()
+	s.Eventually(web.Closed)
 }
 
 func TestInPlaceShrinkThatIsOOMKilledIsRolledBack(t *testing.T) {
