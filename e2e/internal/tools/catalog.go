@@ -39,6 +39,8 @@ type source struct {
 	url       string // the official release: the program itself, or a .tar.gz that holds it
 	checksums string // the release's SHA-256 sums
 
+	debian []string // packages that may hold a program which conda-forge lacks
+
 	// A copy that is already on the machine is used only if, run with versionArg, it prints versionText.
 	versionArg, versionText string
 }
@@ -72,6 +74,6 @@ func catalog(kubernetes string) map[Program]source {
 		Helm:              {conda: "kubernetes-helm=" + helmVersion, url: helm, checksums: helm + ".sha256sum"},
 		GolangciLint:      github("golangci-lint="+golangciVersion, "golangci/golangci-lint", golangciVersion, release, release+"checksums.txt"),
 		Prometheus:        prometheus,
-		Promtool:          prometheus,
+		Promtool:          {debian: []string{"promtool", "prometheus"}, url: prometheus.url, checksums: prometheus.checksums},
 	}
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // Find returns the path of a program. It tries $E2E_TOOLS, PATH, an earlier installation,
-// conda-forge and the official release, in that order.
+// a package and the official release, in that order.
 func Find(ctx context.Context, p Program) (string, error) {
 	version := strings.TrimPrefix(cmp.Or(os.Getenv(envKubernetes), DefaultKubernetes), "v")
 	if !regexp.MustCompile(`^\d+\.\d+\.\d+$`).MatchString(version) {
@@ -52,7 +52,7 @@ func find(ctx context.Context, p Program, src source, home string) (string, erro
 	}
 	defer unlock()
 
-	prefix := filepath.Join(home, strings.ReplaceAll(src.conda, "=", "-"))
+	prefix := filepath.Join(home, strings.ReplaceAll(cmp.Or(src.conda, string(p)), "=", "-"))
 	path := filepath.Join(prefix, "bin", string(p))
 	// An interrupted installation leaves no mark, and is done again.
 	mark := filepath.Join(prefix, "installed")
@@ -60,10 +60,17 @@ func find(ctx context.Context, p Program, src source, home string) (string, erro
 		return path, nil
 	}
 	fmt.Fprintf(os.Stderr, "Installing %s into %s\n", p, prefix)
-	if condaErr := condaInstall(ctx, src.conda, prefix, path); condaErr != nil {
+	var packageErr error
+	if src.conda != "" {
+		packageErr = condaInstall(ctx, src.conda, prefix, path)
+	} else {
+		packageErr = unpackDebian(ctx, src.debian, path)
+	}
+	if packageErr != nil {
 		if err := download(ctx, src, path); err != nil {
-			return "", fmt.Errorf("%s is missing. Install it (conda-forge has %q; the release is %s), "+
-				"then put it on PATH or name its folder in %s.\nconda: %w\ndownload: %w", p, src.conda, src.url, envTools, condaErr, err)
+			return "", fmt.Errorf("%s is missing. Install it (from the package %q, or the release %s), "+
+				"then put it on PATH or name its folder in %s.\npackage: %w\ndownload: %w",
+				p, cmp.Or(src.conda, strings.Join(src.debian, " or ")), src.url, envTools, packageErr, err)
 		}
 	}
 	return path, os.WriteFile(mark, nil, 0o600)

@@ -1,0 +1,65 @@
+{{/*
+Each server that is on, as JSON: its name, and its flags as text. The user's flags override the chart's,
+and all other templates read the result, so a flag cannot disagree with a port, a role or an alert.
+*/}}
+{{- define "vpa-breaker.servers" -}}
+{{- $name := include "vpa-breaker.fullname" . -}}
+{{- $lease := .Values.leaseNamespace | default .Release.Namespace -}}
+
+{{- $ignored := .Values.ignoredNamespaces | default list -}}
+{{- if and .Values.admission.enabled (eq .Values.admission.webhook.failurePolicy "Fail") -}}
+{{- $ignored = concat $ignored (list "kube-system" .Release.Namespace) -}}
+{{- end -}}
+{{- $scope := dict -}}
+{{- if .Values.watchNamespace -}}
+{{- $scope = dict "vpa-object-namespace" .Values.watchNamespace -}}
+{{- else if $ignored -}}
+{{- $scope = dict "ignored-vpa-object-namespaces" ($ignored | uniq | sortAlpha | join ",") -}}
+{{- end -}}
+
+{{- $updater := dict "address" ":8943" "leader-elect" "true" "admission-controller-status-lease-namespace" $lease -}}
+{{- if .Values.updater.shadow }}{{ $_ := set $updater "dry-run" "true" }}{{ end -}}
+
+{{- /* Configurations run in the order of their names, and sidecar injectors should come first. */ -}}
+{{- $config := ternary $name (printf "vpa-%s" $name) (hasPrefix "vpa-" $name) -}}
+{{- $admission := dict "address" ":8944" "port" "8000" "status-lease-namespace" $lease
+  "register-webhook" "false" "webhook-config-name" $config "webhook-service" (printf "%s-webhook" $name) -}}
+{{- if eq .Values.admission.tls.mode "selfManaged" -}}
+{{- $_ := set $admission "tls-secret" (printf "%s-tls" $name) -}}
+{{- else -}}
+{{- $_ := merge $admission (dict "reload-cert" "true"
+  "tls-cert-file" "/etc/tls-certs/tls.crt" "tls-private-key" "/etc/tls-certs/tls.key" "client-ca-file" "/etc/tls-certs/ca.crt") -}}
+{{- end -}}
+
+{{- $servers := dict -}}
+{{- range $component, $flags := dict "updater" $updater "admission" $admission -}}
+{{- $values := get $.Values $component -}}
+{{- if $values.enabled -}}
+{{- $_ := merge $flags $scope -}}
+{{- range $flag, $value := $values.flags -}}
+{{- /* toJson writes 1000000 where toString writes 1e+06. */ -}}
+{{- if kindIs "string" $value }}{{ $_ := set $flags $flag $value -}}
+{{- else if not (kindIs "invalid" $value) }}{{ $_ := set $flags $flag (toJson $value) }}{{ end -}}
+{{- end -}}
+{{- $_ := set $servers $component (dict "name" (printf "%s-%s" $name $component) "flags" $flags
+  "metricsPort" ($flags.address | splitList ":" | last) "shadow" (eq (get $flags "dry-run") "true")) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $servers -}}
+{{- end }}
+
+{{/*
+"true" if the cluster serves ValidatingAdmissionPolicy. With no cluster to ask, as in helm template,
+Helm knows no kinds, and the version decides.
+*/}}
+{{- define "vpa-breaker.hasPolicies" -}}
+{{- $apis := .Capabilities.APIVersions -}}
+{{- if or ($apis.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
+  (and (not ($apis.Has "apps/v1/Deployment")) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version)) }}true{{ end -}}
+{{- end }}
+
+{{/* "true" if the updater gets the right to create pods. */}}
+{{- define "vpa-breaker.createsPods" -}}
+{{- $mode := .Values.rbac.podCreation -}}
+{{- if or (eq $mode "always") (and (eq $mode "confined") (include "vpa-breaker.hasPolicies" .)) }}true{{ end -}}
+{{- end }}

@@ -1,0 +1,178 @@
+# values.schema.json refuses any key that is not here.
+
+image:
+  # No image is published. Push your own: make push REGISTRY=registry.example.com/team
+  registry: localhost/vpa-breaker
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The start of every object's name. Empty means one made from the release's name.
+fullnameOverride: ""
+# Labels for every object.
+commonLabels: {}
+
+# Act in this namespace only, and have rights to workloads there only. Empty means all.
+watchNamespace: ""
+# Namespaces to leave alone.
+ignoredNamespaces: []
+
+# Where the webhook renews its Lease and the updater looks for it. Empty means the release's namespace.
+# With one half from the VPA, name the namespace in which that half runs.
+leaseNamespace: ""
+
+updater:
+  enabled: true
+  # Decide and report, but disrupt nothing. It runs as one replica, with no right to evict.
+  shadow: false
+  # One leads, and the others stand by.
+  replicas: 2
+  # Any flag of the updater, without its dashes: {canary-soak: 1m, min-replicas: 1}
+  flags: {}
+  image:
+    # Empty means <image.registry>/updater.
+    repository: ""
+    # If set, used in place of the tag: sha256:...
+    digest: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Empty means over nodes and zones, where the scheduler can.
+  topologySpreadConstraints: []
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  terminationGracePeriodSeconds: 30
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  serviceAccountAnnotations: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+admission:
+  enabled: true
+  replicas: 2
+  # Any flag of the webhook, without its dashes: {health-window: 5m}
+  flags: {}
+  # For an API server that cannot reach the pod network.
+  hostNetwork: false
+  webhook:
+    # With Fail, both servers leave kube-system and the release's namespace alone.
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    reinvocationPolicy: Never
+    # Further label selector requirements: [{key: team, operator: Exists}]
+    namespaceExpressions: []
+    objectExpressions: []
+    # Where the API server calls, in place of the Service: https://host:port
+    url: ""
+    annotations: {}
+  tls:
+    # selfManaged, certManager or secret.
+    mode: selfManaged
+    certManager:
+      # Empty means a CA of the chart's own: {name: internal, kind: ClusterIssuer}
+      issuerRef: {}
+    secret:
+      # A Secret in the release's namespace, with tls.crt and tls.key.
+      name: ""
+      # The PEM of the CA that signed it. It may be empty if webhook.annotations has one injected.
+      caBundle: ""
+  image:
+    # Empty means <image.registry>/admission.
+    repository: ""
+    # If set, used in place of the tag: sha256:...
+    digest: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Empty means over nodes and zones, where the scheduler can.
+  topologySpreadConstraints: []
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  terminationGracePeriodSeconds: 30
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  serviceAccountAnnotations: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+rbac:
+  create: true
+  # The updater's right to create pods, which its dry runs need.
+  #   confined: granted only with the ValidatingAdmissionPolicy that refuses real creations.
+  #   always:   granted on a cluster without that API too.
+  #   never:    not granted. The updater relies on the canary.
+  podCreation: confined
+  # Let the roles view, edit and admin read EvictionBreakers.
+  aggregateToView: true
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list means anyone.
+  # The addresses from which the API server calls the webhook.
+  webhookFrom: []
+  metricsFrom: []
+  # The API server's addresses, and its ports behind the Service "kubernetes".
+  apiServerTo: []
+  apiServerPorts: [443, 6443]
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  relabelings: []
+  metricRelabelings: []
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Labels for every alert.
+  alertLabels: {}
+  runbookURL: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md
+  certificateDays: 14
+  # In shadow mode, critical becomes warning.
+  alerts:
+    VPABreakerClusterOpen: {enabled: true, for: 5m, severity: critical}
+    VPABreakerWorkloadOpen: {enabled: true, for: 15m, severity: warning}
+    VPABreakerLeaseStale: {enabled: true, for: 2m, severity: warning}
+    VPABreakerSuccessRatioLow: {enabled: true, for: 5m, severity: warning}
+    VPABreakerCacheStale: {enabled: true, for: 5m, severity: warning}
+    VPABreakerBudgetNeverAllows: {enabled: true, for: 1h, severity: warning}
+    VPABreakerCertificateExpiring: {enabled: true, for: 15m, severity: warning}
+    VPABreakerUpdaterAbsent: {enabled: true, for: 10m, severity: warning}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  # Empty means the release's namespace.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
