@@ -10,20 +10,9 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-const (
-	// canaryTries is how many dry runs a lone pod must pass. One could be answered
-	// by the only replica of the webhook that works.
-	canaryTries = 3
-	// shadowInterval paces shadow mode, where the same pods stay due.
-	shadowInterval = time.Minute
-)
-
-func (r *round) roundInterval() time.Duration {
-	if r.memory.wouldDo.Set() {
-		return max(r.cfg.Interval, shadowInterval)
-	}
-	return r.cfg.Interval
-}
+// canaryTries is how many dry runs a lone pod must pass. One could be answered by
+// the only replica of the webhook that works.
+const canaryTries = 3
 
 func (r *round) wantsDryRun() bool { return r.cfg.On(GuardDryRun) && !r.asked.SkipPreflight }
 
@@ -35,11 +24,14 @@ func (r *round) needsProof(c *candidate) bool {
 
 // act turns what has passed the gates into the step's one action.
 func (r *round) act() {
-	if r.memory.inRound = false; r.out.Due == 0 {
-		r.memory.wouldDo = Hold{}
+	if r.memory.inRound = false; len(r.out.Due) == 0 {
+		r.memory.shadow = wait{}
 	}
 	if !r.mayAct() {
 		return
+	}
+	if r.retry == nil && len(r.candidates) == 0 {
+		r.retry = r.stranger
 	}
 	if r.retry != nil && r.Crowded {
 		r.retry = nil
@@ -92,11 +84,12 @@ func (r *round) try(candidates ...candidate) {
 func (r *round) disrupt(candidates []candidate) {
 	r.memory.lastRound = r.now
 	if c := candidates[0]; r.cfg.Shadow {
-		r.memory.wouldDo = holdf(v1alpha1.ReasonShadowMode, "would %s pod %s to give it %s, of %d that are due",
+		// The same pods stay due, so they are proven again ever more rarely.
+		r.out.Hold = holdf(v1alpha1.ReasonShadowMode, "would %s pod %s to give it %s, of %d that are due",
 			map[v1alpha1.Method]string{v1alpha1.MethodEvict: "evict", v1alpha1.MethodResize: "resize"}[c.Method],
-			c.Pod.Name, sizing.Describe(c.Size), r.out.Due)
-		r.out.Hold = r.memory.wouldDo
-		r.reached(r.now.Add(r.roundInterval()))
+			c.Pod.Name, sizing.Describe(c.Size), len(r.out.Due))
+		r.backOff(&r.memory.shadow, r.cfg.preflightBackoff(), r.out.Hold)
+		r.reached(r.memory.shadow.RetryAt)
 		return
 	}
 	role := r.role

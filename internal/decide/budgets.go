@@ -18,34 +18,48 @@ func (r *round) withinBudgets() Hold {
 	if w := &r.memory.budgets; r.memory.budgetVersions == r.budgetVersions() && !r.reached(w.RetryAt) {
 		return r.stop(w.hold)
 	}
-	// A budget's status trails the disruptions that it has not seen yet.
-	spent := map[*Budget]int{}
-	for _, d := range r.stored.Disruptions {
-		if old := r.byUID[d.UID]; old != nil && old.Live() && old.Ready && !r.memory.tracks[d.UID].landed {
-			for _, b := range r.budgetsOf(old) {
-				spent[b]++
-			}
-		}
-	}
+	left := map[*Budget]int{}
 	return r.keep(func(c *candidate) Hold {
 		p, budgets := c.Pod, r.budgetsOf(c.Pod)
 		if len(budgets) == 0 || !c.restarts() || p.Phase == corev1.PodPending {
 			return Hold{}
 		}
 		b := budgets[0]
+		if _, known := left[b]; !known {
+			left[b] = r.allowedBy(b)
+		}
 		switch {
 		case len(budgets) > 1:
 			return holdf(v1alpha1.ReasonMultipleBudgets, "PodDisruptionBudgets %s and %s both select pod %s, so it cannot be evicted",
 				b.Name, budgets[1].Name, p.Name)
 		case !p.Ready && (b.AlwaysAllowUnready || b.DesiredHealthy > 0 && b.Healthy >= b.DesiredHealthy):
 			return Hold{}
-		case b.Current && spent[b] < b.Allowed:
-			spent[b]++
+		case b.Current && left[b] > 0:
+			left[b]--
 			return Hold{}
 		default:
 			return r.whyOverBudget(b, p)
 		}
 	})
+}
+
+// allowedBy bounds a budget's status by what the pod cache shows. The status
+// trails, and for a resize no API server makes up for that.
+func (r *round) allowedBy(b *Budget) int {
+	selected, down := 0, 0
+	for _, p := range r.Pods {
+		if !p.Live() || !b.Selector.Matches(p.Labels) {
+			continue
+		}
+		if selected++; !p.Ready || r.disruptionOf(p.UID) != nil && !r.memory.tracks[p.UID].landed {
+			down++
+		}
+	}
+	if b.ExpectedHealthy > selected {
+		// Other workloads may share the budget.
+		down += r.Grant.Restarting
+	}
+	return min(b.Allowed, max(b.ExpectedHealthy, selected)-b.DesiredHealthy-down)
 }
 
 func (r *round) whyOverBudget(b *Budget, p *pods.Pod) Hold {
@@ -55,12 +69,17 @@ func (r *round) whyOverBudget(b *Budget, p *pods.Pod) Hold {
 	case steady && !p.Ready && (p.CrashLooping() || len(p.OOMKilledSince(time.Time{})) > 0 || r.aim == rollback):
 		return holdf(v1alpha1.ReasonBudgetBlocksRescue, "PodDisruptionBudget %s protects pods that are failing; "+
 			"set unhealthyPodEvictionPolicy: AlwaysAllow on it", b.Name)
-	case steady && b.ExpectedHealthy > 0 && b.DesiredHealthy >= b.ExpectedHealthy && b.ExpectedHealthy >= r.Groups[p.Owner.UID].Desired:
+	case steady && b.NeverAllows(r.Groups[p.Owner.UID]):
 		return holdf(v1alpha1.ReasonBudgetNeverAllows, "PodDisruptionBudget %s needs %d healthy pods of %d, so it can never allow a disruption",
 			b.Name, b.DesiredHealthy, b.ExpectedHealthy)
 	default:
 		return holdf(v1alpha1.ReasonBudgetExhausted, "PodDisruptionBudget %s allows no disruption for now", b.Name)
 	}
+}
+
+// NeverAllows reports whether the budget needs every pod of a group at full strength.
+func (b *Budget) NeverAllows(g Group) bool {
+	return b.Current && b.ExpectedHealthy > 0 && b.DesiredHealthy >= b.ExpectedHealthy && b.ExpectedHealthy >= g.Desired
 }
 
 func (r *round) budgetsOf(p *pods.Pod) []*Budget {

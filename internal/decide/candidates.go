@@ -56,7 +56,9 @@ func (r *round) nominate() {
 		}
 		return byReadiness
 	})
-	r.out.Due = len(r.candidates)
+	for _, c := range r.candidates {
+		r.out.Due = append(r.out.Due, c.Pod)
+	}
 }
 
 // compare puts the one that is true first.

@@ -203,11 +203,11 @@ func (c *candidate) restarts() bool {
 
 func (r *round) paced() Hold {
 	proven := r.memory.inRound && slices.ContainsFunc(r.candidates, func(c candidate) bool { return c.proof != nil })
-	if r.mayAct() && (proven || r.reached(r.memory.lastRound.Add(r.roundInterval()))) {
+	if r.mayAct() && (proven || r.reached(r.memory.shadow.RetryAt) && r.reached(r.memory.lastRound.Add(r.cfg.Interval))) {
 		return Hold{}
 	}
 	r.candidates = nil
-	return r.memory.wouldDo
+	return r.memory.shadow.hold
 }
 
 func (r *round) granted() Hold {

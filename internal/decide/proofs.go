@@ -201,10 +201,11 @@ func (r *round) preflightNotFailing() Hold {
 				w = r.memory.failed[alike]
 			}
 		}
-		// A pod that was created at the wrong size calls for a dry run at once.
-		stranger := c.Pod.Created.After(r.memory.newest) && !r.memory.newest.IsZero()
-		if r.retry == nil && (w.hold.Set() && r.reached(w.RetryAt) || !w.hold.Set() && stranger && c.proof == nil) {
+		switch newest := r.memory.newest; {
+		case w.hold.Set() && r.retry == nil && r.reached(w.RetryAt):
 			r.retry = new(*c)
+		case !w.hold.Set() && !newest.IsZero() && c.Pod.Created.After(newest):
+			r.stranger = new(*c)
 		}
 		confirmed = confirmed || w.confirmed || w.hold.Reason == v1alpha1.ReasonQuotaSettling
 		return w.hold

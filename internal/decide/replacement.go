@@ -182,6 +182,9 @@ func (r *round) countSlots() {
 			}
 			r.out.Claim.Growth = r.out.Claim.Growth.Plus(growth)
 		}
+		if p := r.byUID[d.UID]; d.Method == v1alpha1.MethodResize && p != nil && p.RestartsOnResize() {
+			r.out.Claim.Restarting++
+		}
 		if !r.slotReleased(d) {
 			r.out.Claim.Slots++
 		}

@@ -33,10 +33,8 @@ type memory struct {
 	liftedAt  time.Time
 	// newest is the creation time of the youngest pod that a preflight has answered.
 	newest time.Time
-	// wouldDo is what shadow mode last decided.
-	wouldDo Hold
 
-	calls, budgets, evidence, unboost wait
+	calls, budgets, evidence, unboost, shadow wait
 	// budgetVersions identifies the budgets that last refused an eviction.
 	budgetVersions string
 

@@ -85,7 +85,7 @@ func (r *round) forgetWhatIsPast() {
 	}))
 	if s.Disruptions = compact(s.Disruptions); s.Disruptions == nil {
 		s.Seen, r.memory.tracks = v1alpha1.Watermark{}, nil
-		if r.out.Due == 0 {
+		if len(r.out.Due) == 0 {
 			s.Proven = nil
 		}
 	}
@@ -94,7 +94,7 @@ func (r *round) forgetWhatIsPast() {
 			delete(r.memory.noResize, uid)
 		}
 	}
-	if r.out.Due == 0 && !r.Target.Set() {
+	if len(r.out.Due) == 0 && !r.Target.Set() {
 		r.memory.failed = nil
 	}
 }

@@ -36,8 +36,10 @@ type Decision struct {
 	Claim ledger.Claim
 	// Outcomes are those of the disruptions that ended in this step.
 	Outcomes []Outcome
-	// Live, Due and Boosted count pods.
-	Live, Due, Boosted int
+	// Due holds the pods that should change, most urgent first.
+	Due []*pods.Pod
+	// Live and Boosted count pods.
+	Live, Boosted int
 }
 
 // Step decides what to do about one workload now.
@@ -82,6 +84,8 @@ type round struct {
 	candidates []candidate
 	// retry is a pod to preflight although it may not be disrupted now.
 	retry *candidate
+	// stranger is a new pod that has missed its size, which calls for a preflight too.
+	stranger *candidate
 	// checks are the disruptions to ask the API server about.
 	checks []Change
 	// role is what the candidates would be disrupted as.

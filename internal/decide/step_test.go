@@ -132,7 +132,7 @@ func TestARefusalByABudgetIsWaitedOutUnlessTheBudgetChanges(t *testing.T) {
 	for answer, wait := range map[Answer]time.Duration{OverBudget: 20 * time.Second, SeveralBudgets: 3 * time.Minute} {
 		for _, changes := range []bool{false, true} {
 			f := newFixture(4)
-			f.Budgets = []*Budget{{Version: "1", Selector: labels.Everything(), Current: true, Allowed: 1}}
+			f.Budgets = []*Budget{{Version: "1", Selector: labels.Everything(), Current: true, Allowed: 1, ExpectedHealthy: 4, DesiredHealthy: 3}}
 			if f.evict(t, answer); changes {
 				f.Budgets[0].Version = "2"
 			}
@@ -142,6 +142,21 @@ func TestARefusalByABudgetIsWaitedOutUnlessTheBudgetChanges(t *testing.T) {
 			if !changes && f.step(time.Second, Result{}).Action.Verb != Try {
 				t.Errorf("answer %v: no try after %v", answer, wait)
 			}
+		}
+	}
+}
+
+func TestABudgetsStaleStatusAllowsNoSecondRestart(t *testing.T) {
+	for name, change := range map[string]func(*fixture){
+		"its own pod": func(f *fixture) { f.Pods[0].Ready, f.Pods[0].Size = false, large },
+		"another workload": func(f *fixture) {
+			f.Budgets[0].ExpectedHealthy, f.Budgets[0].DesiredHealthy, f.Grant.Restarting = 8, 7, 1
+		},
+	} {
+		f := newFixture(4)
+		f.Budgets = []*Budget{{Selector: labels.Everything(), Current: true, Allowed: 1, ExpectedHealthy: 4, DesiredHealthy: 3}}
+		if change(f); f.step(0, Result{}).Hold.Reason != v1alpha1.ReasonBudgetExhausted {
+			t.Errorf("%s is restarting, and the hold is %+v", name, f.last.Hold)
 		}
 	}
 }
@@ -178,7 +193,8 @@ func TestANewLeaderKeepsDeadlinesAndProbes(t *testing.T) {
 
 	f = newFixture(4)
 	f.evict(t, Done)
-	f.addPod(small).Sized = false
+	first := f.addPod(small)
+	first.Sized, first.Ready = false, true
 	f.step(0, Result{})
 	f.Pods = f.Pods[1:]
 	f.now = f.now.Add(f.cfg.ProbeInitial)

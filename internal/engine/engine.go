@@ -257,7 +257,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	e.agenda.wakeAt(key, decision.WakeAt)
 	e.report.Workload(seen.VPA, &w.state.Stored, &decision)
 	w.uid, w.state, w.result = seen.VPA.UID, decision.State, decide.Result{}
-	w.active = decision.Due > 0 || decision.Boosted > 0 || w.state.Stored.Format != 0 || w.saved.Format != 0
+	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || w.state.Stored.Format != 0 || w.saved.Format != 0
 
 	job := &Job{Key: key, VPA: seen.VPA, Action: decision.Action, Live: decision.Live}
 	if !decision.Quiet {

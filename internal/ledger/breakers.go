@@ -19,6 +19,7 @@ const faultsToOpen = 3
 // fault confined to it would cost a pod of each of its workloads.
 type scope struct {
 	workloads, slots, reserved int
+	restarting                 int
 	growth                     Footprint
 	faults                     map[types.NamespacedName]time.Time
 

@@ -16,6 +16,8 @@ type Claim struct {
 	Wanted int
 	// Growth is the quota that its replacements may yet take.
 	Growth Footprint
+	// Restarting counts its pods that a resize is restarting.
+	Restarting int
 	// Blind means that the cache has not shown one of its disruptions.
 	Blind bool
 	// Fault is set while its breaker is open for a cause in admission or the API.
@@ -42,6 +44,8 @@ type Grant struct {
 	Message string
 	// Growth is the quota that replacements in its namespace may yet take.
 	Growth Footprint
+	// Restarting counts the pods of other workloads there that a resize is restarting.
+	Restarting int
 }
 
 // Footprint is what pods are charged in a quota, in millicores and bytes.

@@ -126,6 +126,7 @@ func (l *Ledger) replace(key types.NamespacedName, old, c Claim) {
 		s.slots += c.Slots - old.Slots
 		s.reserved += c.Reserved - old.Reserved
 	}
+	ns.restarting += c.Restarting - old.Restarting
 	ns.growth = ns.growth.Plus(c.Growth).Beyond(old.Growth)
 
 	switch {
@@ -160,10 +161,11 @@ func (l *Ledger) Blind() bool { return l.blind > 0 }
 func (l *Ledger) Grant(key types.NamespacedName, now time.Time) Grant {
 	ns := l.namespace(key.Namespace)
 	g := Grant{
-		Slots:   max(l.free(ns, now)+l.claims[key].Reserved, 0),
-		Growth:  ns.growth,
-		Reason:  v1alpha1.ReasonSlowStart,
-		Message: "other workloads' disruptions come first",
+		Slots:      max(l.free(ns, now)+l.claims[key].Reserved, 0),
+		Growth:     ns.growth,
+		Restarting: ns.restarting - l.claims[key].Restarting,
+		Reason:     v1alpha1.ReasonSlowStart,
+		Message:    "other workloads' disruptions come first",
 	}
 	switch {
 	case !l.cluster.closed():

@@ -63,7 +63,7 @@ func (s *Store) Load(ctx context.Context, scope watch.Filter, cluster types.Name
 			return nil, fmt.Errorf("list EvictionBreakers: %w", err)
 		}
 		for i := range list.Items {
-			if o := objectOf(&list.Items[i]); o.Key != cluster && !slices.Contains(scope.IgnoredNamespaces, o.Key.Namespace) {
+			if o := ObjectOf(&list.Items[i]); o.Key != cluster && !slices.Contains(scope.IgnoredNamespaces, o.Key.Namespace) {
 				objects = append(objects, o)
 			}
 		}
@@ -94,7 +94,7 @@ func (s *Store) Get(ctx context.Context, key types.NamespacedName) (*Object, err
 	case err != nil:
 		return nil, fmt.Errorf("read EvictionBreaker %s: %w", key, err)
 	default:
-		return objectOf(stored), nil
+		return ObjectOf(stored), nil
 	}
 }
 
@@ -172,7 +172,7 @@ func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodA
 	if err != nil {
 		return nil, err
 	}
-	return objectOf(stored), nil
+	return ObjectOf(stored), nil
 }
 
 // fieldsOf goes through JSON, since the generic converter writes amounts as numbers.
@@ -204,7 +204,8 @@ func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byt
 
 func absent(key types.NamespacedName) *Object { return &Object{Record: engine.Record{Key: key}} }
 
-func objectOf(u *unstructured.Unstructured) *Object {
+// ObjectOf is Decode for what a dynamic client returns.
+func ObjectOf(u *unstructured.Unstructured) *Object {
 	// A failure leaves raw empty, which Decode reports as damage.
 	raw, _ := u.MarshalJSON()
 	return Decode(&metav1.ObjectMeta{

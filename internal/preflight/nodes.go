@@ -12,9 +12,13 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/startup"
 	"github.com/vpa-breaker/vpa-breaker/internal/watch"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
+
+// NodePermission is what WatchNodes needs.
+var NodePermission = startup.Permission{Resource: corev1.Resource("nodes"), Verbs: []string{"list", "watch"}}
 
 // Nodes knows how large each node is, and which pods may use it.
 type Nodes struct{ cache *watch.Cache[node] }

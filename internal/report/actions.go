@@ -134,7 +134,9 @@ func (r *Reporter) ForeignEviction(vpa *vpav1.VerticalPodAutoscaler, shadow bool
 		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonOtherUpdater, message)
 	}
 	// A working update evicts each pod once, and then none is due.
-	if len(w.foreign) == min(max(w.live, 1)*2, mostEvents) && w.due > 0 && (w.live*2 <= mostEvents || w.open != "") {
+	twice := len(w.foreign) >= 2*max(w.live, 1) || len(w.foreign) >= mostEvents && w.open != ""
+	if twice && w.due > 0 && now.Sub(w.loopAt) > time.Hour {
+		w.loopAt = now
 		message := fmt.Sprintf("The VPA's own updater has evicted %d pods within an hour, and %d of %d are still due.", len(w.foreign), w.due, w.live)
 		r.log.Info(message, "reason", v1alpha1.ReasonEvictionLoop, "vpa", key.String())
 		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonEvictionLoop, message)

@@ -48,6 +48,8 @@ type workload struct {
 	evictedAt, resizedAt time.Time
 	// foreign holds the times of the last hour's evictions by upstream's updater.
 	foreign []time.Time
+	// loopAt is when those were last called a loop.
+	loopAt time.Time
 }
 
 // New returns a reporter. cluster names the cluster's EvictionBreaker.
@@ -75,7 +77,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 		w = &workload{}
 		r.workloads[key] = w
 	}
-	w.mode, w.live, w.due = vpautil.GetUpdateMode(vpa), d.Live, d.Due
+	w.mode, w.live, w.due = vpautil.GetUpdateMode(vpa), d.Live, len(d.Due)
 
 	for _, outcome := range d.Outcomes {
 		r.counters.replacements.WithLabelValues(string(outcome)).Inc()
@@ -103,7 +105,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 func (r *Reporter) hold(vpa *vpav1.VerticalPodAutoscaler, w *workload, d *decide.Decision) {
 	hold := d.Hold
 	if !hold.Set() {
-		if d.Due == 0 || d.Action.Verb == decide.Disrupt {
+		if len(d.Due) == 0 || d.Action.Verb == decide.Disrupt {
 			w.held = ""
 		}
 		return

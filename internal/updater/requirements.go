@@ -8,7 +8,9 @@ import (
 
 	"github.com/vpa-breaker/vpa-breaker/internal/cli"
 	"github.com/vpa-breaker/vpa-breaker/internal/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/preflight"
 	"github.com/vpa-breaker/vpa-breaker/internal/startup"
+	"github.com/vpa-breaker/vpa-breaker/internal/view"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -52,17 +54,12 @@ func permissions(env *cli.Env, o *Options) (required []startup.Permission, usefu
 	}
 	const leases = "coordination.k8s.io"
 
-	required = append(owner.Permissions(ns),
-		may("", "pods", "", ns, "get", "list", "watch"),
-		may("policy", "poddisruptionbudgets", "", ns, "list", "watch"),
-		breakers(env.Namespace, "list", "watch"))
+	required = append(view.Permissions(ns), may("", "pods", "", ns, "get"), breakers(env.Namespace, "list", "watch"))
 	useful = []usefulPermission{
 		{may("", "events", "", ns, "create", "patch"), "no events are recorded"},
 		{may("", "events", "", ns, "list", "watch"), "evictions by the VPA's own updater go unnoticed"},
 	}
-	if namespaces := may("", "namespaces", "", "", "list", "watch"); ns == "" {
-		required = append(required, namespaces)
-	} else {
+	if namespaces := may("", "namespaces", "", "", "list", "watch"); ns != "" {
 		namespaces.Name = ns
 		useful = append(useful, usefulPermission{namespaces, "a pause on the namespace is not seen"})
 	}
@@ -75,7 +72,7 @@ func permissions(env *cli.Env, o *Options) (required []startup.Permission, usefu
 		required = append(required, may("", "resourcequotas", "", ns, "list"))
 	}
 	if o.NodeFit() {
-		required = append(required, may("", "nodes", "", "", "list", "watch"))
+		required = append(required, preflight.NodePermission)
 	}
 	if o.elects() {
 		lock := may(leases, "leases", "", o.election.ResourceNamespace, "get", "update")

@@ -22,6 +22,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/owner"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
+	"github.com/vpa-breaker/vpa-breaker/internal/startup"
 	"github.com/vpa-breaker/vpa-breaker/internal/watch"
 )
 
@@ -104,6 +105,18 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 		Optional: cfg.Scope.Namespace != "",
 	})
 	return v, nil
+}
+
+// Permissions lists what a view of one namespace, or of all, cannot work without.
+func Permissions(namespace string) []startup.Permission {
+	verbs := []string{"list", "watch"}
+	needed := append(owner.Permissions(namespace),
+		startup.Permission{Resource: corev1.Resource("pods"), Namespace: namespace, Verbs: verbs},
+		startup.Permission{Resource: policyv1.Resource("poddisruptionbudgets"), Namespace: namespace, Verbs: verbs})
+	if namespace == "" {
+		needed = append(needed, startup.Permission{Resource: corev1.Resource("namespaces"), Verbs: verbs})
+	}
+	return needed
 }
 
 func namespaceFilter(scope watch.Filter) watch.Filter {

@@ -1,0 +1,117 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/status"
+	"k8s.io/utils/ptr"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/cli"
+	"github.com/vpa-breaker/vpa-breaker/internal/persist"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+const ourUpdater = "app.kubernetes.io/name=vpa-breaker,app.kubernetes.io/component=updater"
+
+// installation is what the user may see of our updater.
+type installation struct {
+	// namespace is empty if it could not be found.
+	namespace string
+	// options are the defaults unless its Deployment could be read.
+	options *updater.Options
+	found   bool
+	// own is the cluster's EvictionBreaker, or nil.
+	own *persist.Object
+}
+
+// hidden reports whether an error means only that there is nothing for this user to see.
+func hidden(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
+
+func (s *session) findInstallation(ctx context.Context) (*installation, error) {
+	flags := cli.NewFlags("updater", ":8943")
+	in := &installation{namespace: s.updaterNamespace, options: updater.AddFlags(flags)}
+
+	deployments, err := s.client.AppsV1().Deployments(in.namespace).List(ctx, metav1.ListOptions{LabelSelector: ourUpdater})
+	if err != nil && !hidden(err) {
+		return nil, err
+	}
+	if err == nil && len(deployments.Items) > 0 {
+		d := deployments.Items[0]
+		// A newer updater may have flags that this plugin lacks.
+		flags.ParseErrorsAllowlist.UnknownFlags = true
+		in.namespace, in.found = d.Namespace, flags.Parse(d.Spec.Template.Spec.Containers[0].Args) == nil
+	}
+
+	objects, err := s.breakers(ctx, in.namespace, metav1.ObjectNameField+"="+v1alpha1.ClusterName)
+	if err != nil && !hidden(err) {
+		return nil, err
+	}
+	if i := slices.IndexFunc(objects, func(o *persist.Object) bool { return o.Owner == "" }); i >= 0 {
+		in.own, in.namespace = objects[i], objects[i].Key.Namespace
+	}
+	if in.namespace == "" {
+		in.namespace, err = s.namespaceOfLease(ctx)
+	}
+	if hidden(err) {
+		err = nil
+	}
+	return in, err
+}
+
+func (s *session) namespaceOfLease(ctx context.Context) (string, error) {
+	leases, err := s.client.CoordinationV1().Leases("").List(ctx,
+		metav1.ListOptions{FieldSelector: metav1.ObjectNameField + "=" + status.AdmissionControllerStatusName})
+	if err != nil || len(leases.Items) != 1 {
+		return "", err
+	}
+	return leases.Items[0].Namespace, nil
+}
+
+var errNoUpdater = errors.New("the updater's namespace cannot be found; give --updater-namespace")
+
+func (s *session) breakers(ctx context.Context, namespace, fields string) ([]*persist.Object, error) {
+	list, err := s.dynamic.Resource(v1alpha1.Resource).Namespace(namespace).List(ctx, metav1.ListOptions{FieldSelector: fields})
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*persist.Object, len(list.Items))
+	for i := range list.Items {
+		objects[i] = persist.ObjectOf(&list.Items[i])
+	}
+	return objects, nil
+}
+
+// activeUpdaters counts the processes of a Deployment that may evict at one time.
+func activeUpdaters(d *appsv1.Deployment) int {
+	ours := d.Labels["app.kubernetes.io/name"] == "vpa-breaker" && d.Labels["app.kubernetes.io/component"] == "updater"
+	containers := d.Spec.Template.Spec.Containers
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
+		return ours || strings.Contains(c.Image, "vpa-updater") || strings.Contains(c.Image, "vpa-breaker/updater")
+	})
+	if i < 0 {
+		return 0
+	}
+	set := func(flag string) bool {
+		return slices.ContainsFunc(slices.Concat(containers[i].Command, containers[i].Args), func(arg string) bool {
+			name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+			return name == flag && cmp.Or(value, "true") == "true"
+		})
+	}
+	switch replicas := int(ptr.Deref(d.Spec.Replicas, 1)); {
+	case set("dry-run"):
+		return 0
+	case set("leader-elect"):
+		return min(replicas, 1)
+	default:
+		return replicas
+	}
+}
