@@ -6,7 +6,15 @@ CORE := ^Test(Healthy|Webhook|Quota|Rollback|Budget|BreakerOff|UpdaterKilled|InP
 RUN ?= .
 E2E := go test -count=1
 
-.PHONY: help build demo test test-unit test-e2e test-slow test-oldest lint generate clean
+CHART := deploy/helm/vpa-breaker
+REGISTRY ?= localhost/vpa-breaker
+VERSION ?= $(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)
+ARCH ?= amd64,arm64
+DIST ?= dist
+IMAGE = go -C hack/image run . -root '$(CURDIR)' -out '$(abspath $(DIST))' -registry '$(REGISTRY)' -version '$(VERSION)' -arch '$(ARCH)'
+
+.PHONY: image push chart test-release
+.PHONY: help build demo bench test test-unit test-e2e test-slow test-oldest sim lint generate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -14,9 +22,22 @@ help: ## List the targets
 build: ## Build the commands into bin/
 	go build -o bin/ ./cmd/...
 
+image: ## Build the two images into dist/, with no container engine
+	$(IMAGE)
+
+push: ## Build the images and push them to REGISTRY
+	$(IMAGE) -push
+
+chart: ## Package the Helm chart into dist/
+	helm=$$(go run ./e2e/internal/tools/provide helm) && "$$helm" package $(CHART) --app-version '$(VERSION)' --destination '$(DIST)'
+
 demo: ## Tell the story on a local control plane; KEEP=1 leaves it running
 	@go build -o .tools/demo ./e2e/demo
 	@exec .tools/demo $(if $(KEEP),--keep)
+
+bench: ## Measure both servers beside the VPA's; SECTIONS=idle,admission selects some
+	@go build -o .tools/bench ./e2e/bench
+	@exec .tools/bench $(if $(SECTIONS),--sections=$(SECTIONS)) $(BENCH_FLAGS)
 
 test: test-unit test-e2e ## Run the unit tests and the end-to-end tests
 
@@ -32,9 +53,16 @@ test-slow: ## Run the end-to-end tests that take minutes each
 test-oldest: ## Run the core scenarios on the oldest supported Kubernetes
 	E2E_KUBERNETES=$(OLDEST_KUBERNETES) $(E2E) -timeout 25m -run '$(CORE)' ./e2e
 
+test-release: ## Check the images and go install; it compiles for two architectures
+	go -C hack/image test -count=1 .
+	$(E2E) -timeout 45m -tags slow -run '^TestRelease' ./e2e/chart
+
+sim: ## Run the simulation on 100,000 seeds
+	GOGC=800 go test -timeout 2h ./internal/sim -run '^TestSeeds$$' -seeds 100000
+
 lint: ## Run go vet and golangci-lint
 	go vet -tags slow ./...
-	lint=$$(go run ./e2e/internal/tools/provide golangci-lint) && "$$lint" run
+	lint=$$(go run ./e2e/internal/tools/provide golangci-lint) && "$$lint" run && cd hack/image && "$$lint" run
 
 generate: ## Regenerate the API's deep copies and its CRD
 	hack/generate.sh

@@ -33,6 +33,10 @@ func (r *round) act() {
 	if r.retry == nil && len(r.candidates) == 0 {
 		r.retry = r.stranger
 	}
+	// A try that brings no proof, as when its pod has gone, must not be repeated at once.
+	if r.retry != nil && !r.reached(r.memory.lastRetry.Add(time.Second)) {
+		r.retry = nil
+	}
 	if r.retry != nil && r.Crowded {
 		r.retry = nil
 		r.reached(r.now.Add(secondTry + time.Duration(r.Noise*float64(secondTry))))
@@ -48,6 +52,7 @@ func (r *round) act() {
 		r.try(*r.retry)
 	case r.retry != nil:
 		if r.liftPin(r.retry.Method) {
+			r.memory.lastRetry = r.now
 			r.try(*r.retry)
 		}
 	case len(r.candidates) > 0:

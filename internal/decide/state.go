@@ -30,6 +30,7 @@ type memory struct {
 	// lastRound is when pods were last chosen; inRound is set while they are being proven.
 	lastRound time.Time
 	inRound   bool
+	lastRetry time.Time
 	liftedAt  time.Time
 	// newest is the creation time of the youngest pod that a preflight has answered.
 	newest time.Time

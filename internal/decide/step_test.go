@@ -2,7 +2,6 @@ package decide
 
 import (
 	"fmt"
-	"reflect"
 	"testing"
 	"time"
 
@@ -94,8 +93,8 @@ func TestStepLeavesItsInputAlone(t *testing.T) {
 	f.evict(t, Done)
 	f.addPod(small).Sized = false
 	state := f.last.State
-	before := state.clone()
-	if d := f.step(time.Second, Result{}); d.State.Stored.State != v1alpha1.StateOpen || !reflect.DeepEqual(state, before) {
+	before := fmt.Sprintf("%+v", state)
+	if d := f.step(time.Second, Result{}); d.State.Stored.State != v1alpha1.StateOpen || fmt.Sprintf("%+v", state) != before {
 		t.Errorf("the step ended %s, and changed its input from\n%+v to\n%+v", d.State.Stored.State, before, state)
 	}
 }
