@@ -36,13 +36,15 @@ type Server struct {
 	API        *fault.Proxy
 	Kubeconfig string
 	Address    string // of /metrics and the probes
+	Unhurried  bool   // keeps its default waits, which Flags otherwise shortens
 
 	// A webhook's alone.
 	Port                      int
 	CertFile, KeyFile, CAFile string
 
-	s      *Scenario
-	wanted bool // it is expected to be running
+	s        *Scenario
+	wanted   bool // it is expected to be running
+	deployed bool // its account and flags are a chart's
 }
 
 // NewServer prepares a server. With no roles given, it gets all that its kind needs.
@@ -76,6 +78,17 @@ func (s *Scenario) NewServer(command tools.Command, roles ...cluster.Role) *Serv
 	token, err := c.Token(ctx, v.Account)
 	s.Must(err)
 	s.Must(c.WriteKubeconfig(v.Kubeconfig, v.API.Address, token))
+	return v
+}
+
+// Deploy makes the server act as an existing account, with no flags but its kubeconfig and ports.
+func (v *Server) Deploy(account cluster.Account) *Server {
+	s := v.s
+	s.T.Helper()
+	token, err := s.Cluster.Token(s.T.Context(), account)
+	s.Must(err)
+	s.Must(s.Cluster.WriteKubeconfig(v.Kubeconfig, v.API.Address, token))
+	v.Account, v.deployed = account, true
 	return v
 }
 
@@ -117,6 +130,12 @@ func (v *Server) isUpdater() bool {
 // Flags are those that every scenario passes. A later flag overrides an earlier one.
 func (v *Server) Flags() []string {
 	flags := []string{"--kubeconfig=" + v.Kubeconfig, "--address=" + v.Address}
+	if v.deployed {
+		if v.isWebhook() {
+			flags = append(flags, "--port="+strconv.Itoa(v.Port))
+		}
+		return flags
+	}
 	if !v.s.alone {
 		flags = append(flags, "--vpa-object-namespace="+v.s.Namespace)
 	}
@@ -124,8 +143,14 @@ func (v *Server) Flags() []string {
 		flags = append(flags, "-v=2")
 	}
 	if v.isWebhook() {
-		flags = append(flags, "--port="+strconv.Itoa(v.Port), "--register-webhook=false", "--status-lease-update-interval="+LeaseInterval.String(),
+		flags = append(flags, "--port="+strconv.Itoa(v.Port), "--register-webhook=false",
 			"--tls-cert-file="+v.CertFile, "--tls-private-key="+v.KeyFile, "--client-ca-file="+v.CAFile)
+	}
+	if v.Unhurried {
+		return flags
+	}
+	if v.isWebhook() {
+		flags = append(flags, "--status-lease-update-interval="+LeaseInterval.String())
 	}
 	if v.isUpdater() {
 		flags = append(flags, "--updater-interval=1s", "--admission-controller-status-lease-timeout="+LeaseTimeout.String(),
@@ -147,8 +172,12 @@ func (v *Server) Launch(flags ...string) {
 	s.T.Helper()
 	path, err := tools.Build(s.T.Context(), v.Command)
 	s.Must(err)
+	args := append(v.Flags(), flags...)
+	if v.deployed { // its replicas share one host, so the chart's ports give way
+		args = slices.Concat(flags, v.Flags())
+	}
 	v.Process, err = proc.Start(proc.Spec{
-		Path: path, Args: append(v.Flags(), flags...), Env: []string{"NAMESPACE=" + s.System},
+		Path: path, Args: args, Env: []string{"NAMESPACE=" + s.System},
 		Log: filepath.Join(s.Dir, v.Account.Name+".log"),
 	})
 	s.Must(err)
