@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,17 +61,21 @@ func Failure(doing string, err error) *decide.Failure {
 }
 
 // Shared reports whether an error means that the API server itself is failing.
-// A webhook can answer with any code, and one tenant's must not stop the others.
+// One tenant's webhook can cause any code, a plain 500 or a timeout, and must not
+// stop the others.
 func Shared(err error) bool {
 	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return true
-	}
-	if strings.Contains(err.Error(), "webhook") {
+	switch {
+	case !errors.As(err, &status):
+		return !errors.Is(err, context.DeadlineExceeded)
+	case strings.Contains(err.Error(), "webhook"):
 		return false
+	default:
+		return slices.Contains(sharedCodes, status.Status().Code) || status.Status().Code >= 500 && strings.Contains(err.Error(), "etcd")
 	}
-	return apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err) || status.Status().Code >= 500
 }
+
+var sharedCodes = []int32{http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable}
 
 // Refused reports whether the API server certainly did not act on a request.
 func Refused(err error) bool {

@@ -45,7 +45,8 @@ func (r *round) act() {
 	switch {
 	case len(proven) > 0 && r.liftPin(proven[0].Method):
 		r.disrupt(proven)
-	case len(r.checks) > 0:
+	case len(r.checks) > 0 || r.scaleInDoubt():
+		r.memory.liveAtCheck = r.out.Live
 		r.out.Action = Action{Verb: Check, Changes: r.checks}
 	case r.retry != nil && r.World.Lease.Set():
 		r.backOff(&r.memory.evidence, r.cfg.preflightBackoff(), Hold{})
@@ -66,6 +67,19 @@ func (r *round) act() {
 			r.try(r.candidates...)
 		}
 	}
+}
+
+// scaleInDoubt reports whether a polled target may have been scaled since it was read.
+func (r *round) scaleInDoubt() bool {
+	return r.Polled && r.updates() && len(r.stored.Disruptions) == 0 && r.out.Live != r.desired() && r.out.Live != r.memory.liveAtCheck
+}
+
+func (r *round) desired() int {
+	n := 0
+	for _, g := range r.Groups {
+		n += g.Desired
+	}
+	return n
 }
 
 func (r *round) try(candidates ...candidate) {
@@ -116,10 +130,12 @@ func (r *round) disrupt(candidates []candidate) {
 			From: p.Size, To: []v1alpha1.Size{c.Size},
 		}
 		if c.proof != nil && !sizing.Same(c.proof, c.Size) {
-			d.To = []v1alpha1.Size{c.proof, c.Size}
+			d.Admitted = c.proof
 		}
 		if c.Method == v1alpha1.MethodResize {
-			d.Restarts = p.Restarts()
+			if d.Restarts = p.Restarts(); p.RestartsOnResize() {
+				d.Restarts++
+			}
 		} else {
 			d.Deadline = metav1.NewTime(r.now.Add(grace(&d) + r.cfg.ReplacementTimeout))
 		}

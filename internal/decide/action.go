@@ -71,6 +71,8 @@ type Proof struct {
 	Refusal Hold
 	// Skipped means that the updater may not create pods.
 	Skipped bool
+	// Unproven means that a quota withheld the pod, and Trial is partly a guess.
+	Unproven bool
 	// Misfit says why no node can take Trial.
 	Misfit string
 	Quotas []Headroom

@@ -93,10 +93,8 @@ func (r *round) inOrder() Hold {
 		if !r.Groups[owner].Ordered || c.Method != v1alpha1.MethodEvict {
 			return Hold{}
 		}
-		// Names differ in their ordinal alone.
 		lowerUnready := slices.ContainsFunc(r.Pods, func(p *pods.Pod) bool {
-			return p.Owner.UID == owner && (!p.Ready || !p.Live()) &&
-				cmp.Or(cmp.Compare(len(p.Name), len(c.Pod.Name)), strings.Compare(p.Name, c.Pod.Name)) < 0
+			return p.Owner.UID == owner && (!p.Ready || !p.Live()) && lower(p.Name, c.Pod.Name)
 		})
 		if busy[owner] || lowerUnready || c.Pod.Ready && counts[owner].live < r.Groups[owner].Desired {
 			return holdf(v1alpha1.ReasonToleranceReached, "StatefulSet %s recreates a pod only when all below it are Ready", c.Pod.Owner.Name)
@@ -105,6 +103,9 @@ func (r *round) inOrder() Hold {
 		return Hold{}
 	})
 }
+
+// lower compares the names of one StatefulSet's pods by their ordinals.
+func lower(a, b string) bool { return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) < 0 }
 
 // follows reports whether a canary has proven this change.
 func (r *round) follows(c *candidate) bool {
@@ -122,7 +123,11 @@ func (r *round) canaryPassed() Hold {
 		if r.free(c) || canary < 0 && r.follows(c) {
 			return Hold{}
 		}
-		return holdf(v1alpha1.ReasonCanaryInProgress, "the update of pod %s is not verified yet", r.stored.Disruptions[max(canary, 0)].Pod)
+		d := &r.stored.Disruptions[max(canary, 0)]
+		if r.stuck(d) {
+			return holdf(v1alpha1.ReasonSlowTermination, "pod %s was evicted, and does not finish terminating", d.Pod)
+		}
+		return holdf(v1alpha1.ReasonCanaryInProgress, "the update of pod %s is not verified yet", d.Pod)
 	})
 }
 

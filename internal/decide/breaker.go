@@ -27,26 +27,37 @@ func faultOf(b *v1alpha1.Breaker) ledger.Fault {
 // fail acts on a disruption that went wrong.
 func (r *round) fail(d *v1alpha1.Disruption, why Hold) {
 	r.stored.Proven = nil
-	if d.Role == v1alpha1.RoleRollback {
-		if r.stored.Pin != nil {
-			r.stored.Pin.Stalled = true
-		}
+	if d.Role != v1alpha1.RoleRollback {
+		r.trip(why, latest(d), r.lastGood(d, why.Reason))
 		return
 	}
-	var good v1alpha1.Size
-	if d.WasReady && why.Reason != v1alpha1.ReasonResourcesNotApplied {
-		good = d.From
+	if b := &r.stored.Breaker; r.stored.Pin != nil {
+		ledger.StoreBreaker(b, r.breaker().Trip(r.now, r.cfg.ProbeBackoff(), r.Noise))
+		b.Message, r.stored.Pin.Stalled = fmt.Sprintf("the rollback failed too: %.*s", maxMessage, why.Message), true
 	}
-	if why.Reason == v1alpha1.ReasonOOMKilled {
-		// A size on probation has not proven itself either.
-		if p := r.stored.Probation; p != nil && p.From != nil && (good == nil || sizing.GainsMemory(good, p.From, sizing.Rounding)) {
-			good = p.From
-		}
-		if !sizing.GainsMemory(latest(d), good, sizing.Rounding) {
-			good = nil
-		}
+}
+
+// lastGood returns the size to roll back to, or nil if the size is not the cause.
+func (r *round) lastGood(d *v1alpha1.Disruption, cause v1alpha1.Reason) v1alpha1.Size {
+	switch p := r.byUID[d.Replacement]; {
+	case cause == v1alpha1.ReasonUnschedulable, cause == v1alpha1.ReasonNoReplacement:
+		return d.From
+	case cause == v1alpha1.ReasonResourcesNotApplied, p != nil && p.Revision != d.Revision:
+		return nil
+	case cause != v1alpha1.ReasonOOMKilled && d.WasReady:
+		return d.From
+	case cause != v1alpha1.ReasonOOMKilled:
+		return nil
 	}
-	r.trip(why, latest(d), good)
+	good := d.From
+	// A size on probation has not proven itself either.
+	if p := r.stored.Probation; p != nil && sizing.GainsMemory(good, p.From, sizing.Rounding) {
+		good = p.From
+	}
+	if !sizing.GainsMemory(latest(d), good, sizing.Rounding) {
+		return nil
+	}
+	return good
 }
 
 // trip opens the breaker, and pins the good size if there is one.
@@ -61,9 +72,6 @@ func (r *round) trip(why Hold, failed, good v1alpha1.Size) {
 	if was.State(r.now) != breaker.Open || pins {
 		ledger.StoreBreaker(b, was.Trip(r.now, r.cfg.ProbeBackoff(), r.Noise))
 		b.Cause, b.Message, b.Failed, b.Reset = why.Reason, fmt.Sprintf("%.*s", maxMessage, why.Message), failed, r.asked.Reset
-		if r.stored.Pin != nil {
-			r.stored.Pin.Stalled = false
-		}
 	}
 	if pins {
 		r.stored.Pin = &v1alpha1.Pin{Size: good}
@@ -96,6 +104,10 @@ func (r *round) tendBreaker() {
 		}
 	case !r.reached(b.RetryAt) && r.movedHelpfully() && r.reached(b.NoEarlyProbeUntil):
 		ledger.StoreBreaker(&r.stored.Breaker, b.ProbeEarly(r.now))
+	}
+	// A rollback that failed gets one more try in each wait.
+	if r.stored.Pin != nil && r.breaker().State(r.now) == breaker.HalfOpen {
+		r.stored.Pin.Stalled = false
 	}
 }
 

@@ -66,6 +66,8 @@ func (r *round) whyOverBudget(b *Budget, p *pods.Pod) Hold {
 	// While a pod is being replaced, a budget's numbers are in flux.
 	steady := b.Current && b.Allowed == 0 && len(r.stored.Disruptions) == 0
 	switch {
+	case b.Fault != "":
+		return holdf(v1alpha1.ReasonBudgetNeverAllows, "PodDisruptionBudget %s cannot be worked out, so it allows no disruption: %s", b.Name, b.Fault)
 	case steady && !p.Ready && (p.CrashLooping() || len(p.OOMKilledSince(time.Time{})) > 0 || r.aim == rollback):
 		return holdf(v1alpha1.ReasonBudgetBlocksRescue, "PodDisruptionBudget %s protects pods that are failing; "+
 			"set unhealthyPodEvictionPolicy: AlwaysAllow on it", b.Name)
@@ -79,7 +81,7 @@ func (r *round) whyOverBudget(b *Budget, p *pods.Pod) Hold {
 
 // NeverAllows reports whether the budget needs every pod of a group at full strength.
 func (b *Budget) NeverAllows(g Group) bool {
-	return b.Current && b.ExpectedHealthy > 0 && b.DesiredHealthy >= b.ExpectedHealthy && b.ExpectedHealthy >= g.Desired
+	return b.Fault != "" || b.Current && b.ExpectedHealthy > 0 && b.DesiredHealthy >= b.ExpectedHealthy && b.ExpectedHealthy >= g.Desired
 }
 
 func (r *round) budgetsOf(p *pods.Pod) []*Budget {

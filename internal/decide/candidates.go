@@ -1,9 +1,9 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/updater/priority"
 
@@ -50,11 +50,12 @@ func (r *round) nominate() {
 		c.Method, c.methodHold = r.chooseMethod(c.Pod, c.Size)
 	}
 	slices.SortStableFunc(r.candidates, func(a, b candidate) int {
-		byReadiness := compare(!a.Pod.Ready, !b.Pod.Ready)
-		if byPriority := compare(b.priority.Less(a.priority), a.priority.Less(b.priority)); byPriority != 0 && (r.aim == update || byReadiness == 0) {
-			return byPriority
+		byPriority := compare(b.priority.Less(a.priority), a.priority.Less(b.priority))
+		if r.aim != update {
+			return cmp.Or(compare(r.broken(a.Pod), r.broken(b.Pod)), compare(a.Pod.Ready, b.Pod.Ready), byPriority)
 		}
-		return byReadiness
+		// Among equals a pod that crashes needs it most, and a Ready one proves most.
+		return cmp.Or(byPriority, compare(a.Pod.CrashLooping(), b.Pod.CrashLooping()), compare(a.Pod.Ready, b.Pod.Ready))
 	})
 	for _, c := range r.candidates {
 		r.out.Due = append(r.out.Due, c.Pod)
@@ -117,8 +118,12 @@ func (r *round) nominateUpdates() {
 // broken reports whether a pod is failing at about the size that opened the breaker.
 func (r *round) broken(p *pods.Pod) bool {
 	b := &r.stored.Breaker
-	return b.Failed != nil && b.Cause != v1alpha1.ReasonResourcesNotApplied && p.Live() && !r.healthy(p) &&
-		sizing.Near(b.Failed, p.Given(b.Failed), sizing.Significant)
+	if b.Failed == nil || b.Cause == v1alpha1.ReasonResourcesNotApplied || !p.Live() || r.healthy(p) {
+		return false
+	}
+	// A later webhook may have rounded the size.
+	pin := r.stored.Pin
+	return sizing.Near(b.Failed, p.Given(b.Failed), sizing.Significant) || pin != nil && !sizing.Near(pin.Size, p.Given(pin.Size), sizing.Significant)
 }
 
 // healthy is stricter than Ready, which a pod also is between two OOM kills.
@@ -142,8 +147,7 @@ func (r *round) nominateRollbacks() {
 		v := judge.Verdict(p.Shape)
 		// After an OOM kill, the pods that still run at that size are next.
 		doomed := r.stored.Breaker.Cause == v1alpha1.ReasonOOMKilled && sizing.GainsMemory(p.Size, v.Expected, sizing.Rounding)
-		starting := p.Phase == corev1.PodPending && sizing.Same(pin.Size, p.Given(pin.Size))
-		if v.Changes && !starting && (doomed || r.broken(p)) {
+		if v.Changes && !sizing.Same(pin.Size, p.Given(pin.Size)) && (doomed || r.broken(p)) {
 			r.candidates = append(r.candidates, candidate{Change: Change{Pod: p, Size: v.Expected}})
 		}
 	}
@@ -179,7 +183,7 @@ func (r *round) faultShows() bool {
 		}
 	}
 	return slices.ContainsFunc(r.Pods, func(p *pods.Pod) bool {
-		return r.broken(p) && !r.inFlight(p) && sizing.Near(p.Size, r.Judge.Verdict(p.Shape).Expected, sizing.Significant)
+		return r.broken(p) && !r.inFlight(p) && (r.settled(p) || sizing.Near(p.Size, r.Judge.Verdict(p.Shape).Expected, sizing.Significant))
 	})
 }
 

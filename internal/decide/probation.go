@@ -59,9 +59,15 @@ func (r *round) watchProbation() {
 func (r *round) shrinkPatiently() Hold {
 	return r.keep(func(c *candidate) Hold {
 		for _, killed := range c.Pod.OOMKilledSince(r.now.Add(-r.thresholds.QuickOOM)) {
-			if r.aim != rollback && sizing.GainsMemory(sizing.Only(c.Size, killed.Container), c.Pod.Size, sizing.Rounding) {
+			if r.aim != rollback && sizing.GainsMemory(sizing.Only(c.Size, killed.Container), c.Pod.Size, sizing.Rounding) &&
+				!r.reached(killed.OOMAt.Add(r.thresholds.QuickOOM)) {
 				return holdf(v1alpha1.ReasonNoImprovement, "pod %s was just OOM-killed, and would get less memory", c.Pod.Name)
 			}
+		}
+		// If it failed at the smaller size, nobody would know that the old one works.
+		if r.aim == update && !c.Pod.Ready && c.Pod.Troubles == nil && !r.follows(c) && sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding) &&
+			!r.reached(c.Pod.Created.Add(r.cfg.ReplacementTimeout)) {
+			return holdf(v1alpha1.ReasonCanaryInProgress, "pod %s is still starting", c.Pod.Name)
 		}
 		p := r.stored.Probation
 		if p == nil || r.aim != update || !sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding) ||
@@ -83,11 +89,7 @@ func counted(role v1alpha1.Role, wasReady bool) bool {
 
 // withinHourlyCap bounds churn even when each disruption succeeds.
 func (r *round) withinHourlyCap() Hold {
-	replicas := 0
-	for _, g := range r.Groups {
-		replicas += g.Desired
-	}
-	limit := r.cfg.MaxRestartsPerHour * max(replicas, 1)
+	limit := r.cfg.MaxRestartsPerHour * max(r.desired(), 1)
 	left := limit
 	for _, t := range r.stored.Recent {
 		if !r.reached(t.At.Add(time.Hour)) {

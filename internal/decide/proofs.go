@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
@@ -58,7 +59,7 @@ func (r *round) weighProofs(result Result) {
 			continue
 		}
 		c := &r.candidates[at]
-		if c.Method == v1alpha1.MethodResize && proof.Refusal.Set() {
+		if r.givesUpResize(c, proof) {
 			r.refuseResize(c.Pod.UID, proof.Size, proof.Refusal.Message)
 			c.Method, c.methodHold = r.chooseMethod(c.Pod, c.Size)
 			continue
@@ -89,6 +90,19 @@ func (r *round) weighProofs(result Result) {
 	for key, hold := range failed {
 		r.noteFailed(key, hold)
 	}
+}
+
+// givesUpResize reports whether a refusal rules the resize out. One that may pass
+// is tried again: once if an eviction can stand in, else for as long as it lasts.
+func (r *round) givesUpResize(c *candidate, proof *Proof) bool {
+	if c.Method != v1alpha1.MethodResize || !proof.Refusal.Set() {
+		return false
+	}
+	all, _ := r.keys(c.Pod)
+	if r.mode == vpav1.UpdateModeInPlaceOrRecreate && r.memory.failed[all].hold.Set() {
+		return true
+	}
+	return proof.Refusal.Reason == v1alpha1.ReasonResizeInfeasible
 }
 
 func (r *round) notePassed(key trialKey, failed map[trialKey]Hold) {
@@ -122,6 +136,8 @@ func (r *round) weigh(c *candidate, proof *Proof) Hold {
 	switch {
 	case proof.Skipped && r.aim == rollback:
 		return holdf(v1alpha1.ReasonPreflightRefused, "a rollback needs a dry run, and the updater may not create pods")
+	case proof.Unproven && r.aim == rollback && !proof.Refusal.Set():
+		return holdf(v1alpha1.ReasonQuotaExceeded, "a rollback needs a dry run, and a full ResourceQuota hides its result")
 	case proof.Skipped:
 		return Hold{}
 	case proof.Refusal.Set():

@@ -14,6 +14,10 @@ import (
 
 // followEviction finds an evicted pod's replacement and checks its size.
 func (r *round) followEviction(d *v1alpha1.Disruption, t *track) verdict {
+	// Deleting a replacement that has not come up is no cure: follow the next one.
+	if p := r.byUID[d.Replacement]; (p == nil || p.Terminating) && !t.landed && !r.RollingOut && r.stored.Breaker.RetryAt.IsZero() {
+		d.Replacement = ""
+	}
 	if unsized := d.Replacement == "" || d.Doubted; unsized && d.Role != v1alpha1.RoleRollback {
 		expect(d, r.Judge.Verdict(pods.Shape{Size: d.From}).Expected)
 	}
@@ -50,6 +54,11 @@ func (r *round) outstays(d *v1alpha1.Disruption) bool {
 	return old != nil && old.Terminating && r.reached(d.At.Add(grace(d)))
 }
 
+// stuck reports whether the old pod has outstayed the replacement's time as well.
+func (r *round) stuck(d *v1alpha1.Disruption) bool {
+	return d.Replacement == "" && r.outstays(d) && r.reached(d.At.Add(grace(d)+r.cfg.ReplacementTimeout))
+}
+
 // setDeadline stops the replacement's clock while something is in its way, and
 // starts it afresh once that has gone.
 func (r *round) setDeadline(d *v1alpha1.Disruption, hindered bool) {
@@ -62,13 +71,11 @@ func (r *round) setDeadline(d *v1alpha1.Disruption, hindered bool) {
 }
 
 func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track) verdict {
-	live := 0
-	for _, p := range r.Pods {
-		if p.Owner.UID == d.OwnerUID && p.Live() {
-			live++
-		}
+	if !r.owed(d) && r.askedSince(d, t, d.At.Time) {
+		return verdict{outcome: Abandoned}
 	}
-	if live >= r.Groups[d.OwnerUID].Desired && r.askedSince(d, t, d.At.Time) {
+	if !d.WasReady && r.stuck(d) {
+		// Its node is likely dead, and there is nothing to learn from it.
 		return verdict{outcome: Abandoned}
 	}
 	// A custom target's /scale is not watched: read it before laying blame.
@@ -79,6 +86,18 @@ func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track) verdict {
 		return verdict{outcome: Abandoned}
 	}
 	return failure(v1alpha1.ReasonNoReplacement, "pod %s was evicted, and no replacement appeared within %v", d.Pod, r.cfg.ReplacementTimeout)
+}
+
+// owed reports whether the controller still wants a pod in the evicted one's place.
+// A StatefulSet keeps the lowest ordinals, however many pods it has.
+func (r *round) owed(d *v1alpha1.Disruption) bool {
+	before := 0
+	for _, p := range r.Pods {
+		if stateful := d.Seat == d.Pod; p.Owner.UID == d.OwnerUID && (stateful && lower(p.Name, d.Pod) || !stateful && p.Live()) {
+			before++
+		}
+	}
+	return before < r.Groups[d.OwnerUID].Desired
 }
 
 // askedSince reports whether the API server was asked about d since the given
@@ -130,6 +149,9 @@ func (r *round) rightSize(d *v1alpha1.Disruption, p *pods.Pod) bool {
 			expect(d, to)
 			return true
 		}
+	}
+	if d.Admitted != nil && sizing.Same(d.Admitted, p.Given(d.Admitted)) {
+		return true
 	}
 	if d.Role == v1alpha1.RoleRollback {
 		return false

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
 )
@@ -51,7 +52,9 @@ func (r *round) absorbDisruption(reply Reply) {
 	switch reply.Answer {
 	case Done:
 		put(&r.memory.tracks, d.UID, track{doneAt: r.now})
-		expect(d, reply.Size)
+		if reply.Size != nil && !sizing.Same(latest(d), reply.Size) {
+			d.Admitted = reply.Size
+		}
 		r.memory.budgets = wait{}
 		return
 	case Unknown:
@@ -103,9 +106,7 @@ func (r *round) withdraw(d *v1alpha1.Disruption) {
 	r.stored.Disruptions = slices.DeleteFunc(r.stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == uid })
 }
 
-// resizeRetry is how long a refused resize is believed. Its cause may pass.
-const resizeRetry = 15 * time.Minute
-
+// refuseResize is believed for a while only, since the cause may pass.
 func (r *round) refuseResize(uid types.UID, size v1alpha1.Size, message string) {
-	put(&r.memory.noResize, uid, refusedResize{size: size, message: message, until: r.now.Add(resizeRetry)})
+	put(&r.memory.noResize, uid, refusedResize{size: size, message: message, until: r.now.Add(max(r.cfg.PreflightMax, time.Minute))})
 }

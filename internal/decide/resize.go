@@ -53,11 +53,11 @@ func (r *round) followResize(d *v1alpha1.Disruption, t *track) verdict {
 		if r.World.Sight.Set() || !r.resizeGivenUp(p, since) {
 			return verdict{}
 		}
-		r.refuseResize(p.UID, p.Spec, "the kubelet did not make the resize")
+		r.refuseResize(p.UID, latest(d), "the kubelet did not make the resize")
 		return verdict{outcome: Abandoned}
 	}
 	if d.Deadline.IsZero() && !d.WasReady {
-		d.Restarts = p.Restarts()
+		d.Restarts = max(d.Restarts, p.Restarts())
 	}
 	r.setDeadline(d, false)
 	return r.excuse(d, p, r.checkHealth(d, t, p))

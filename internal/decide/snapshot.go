@@ -36,6 +36,8 @@ type Workload struct {
 	// Target says why the VPA's target is not known, if so.
 	Target     Hold
 	RollingOut bool
+	// Polled means that no watch keeps the target's scale current.
+	Polled bool
 	// Groups are the controllers that own pods directly, by UID.
 	Groups map[types.UID]Group
 	// Pods are sorted by name, and include those that are terminating or finished.
@@ -61,7 +63,9 @@ type Budget struct {
 	// Current means that the status reflects the spec.
 	Current                                           bool
 	Allowed, Healthy, DesiredHealthy, ExpectedHealthy int
-	AlwaysAllowUnready                                bool
+	// Fault says why its controller cannot work it out, which allows nothing.
+	Fault              string
+	AlwaysAllowUnready bool
 }
 
 // World is what holds for every workload alike.

@@ -32,6 +32,8 @@ type memory struct {
 	inRound   bool
 	lastRetry time.Time
 	liftedAt  time.Time
+	// liveAtCheck is how many pods there were when the target was last read.
+	liveAtCheck int
 	// newest is the creation time of the youngest pod that a preflight has answered.
 	newest time.Time
 
@@ -64,8 +66,10 @@ type track struct {
 	// doubtedAt is when the replacement was first seen at an unexpected size.
 	doubtedAt time.Time
 	// landed means that the replacement has been Ready.
-	landed   bool
-	restarts int32
+	landed bool
+	// reprieved means that it has been unready since, and got a new deadline.
+	reprieved bool
+	restarts  int32
 }
 
 type refusedResize struct {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -113,6 +114,67 @@ func TestAReplacementMayOutrunItsRecommendation(t *testing.T) {
 	}
 }
 
+// Each of these must end in an open breaker, not in the next canary.
+func TestAFailureIsNotExplainedAway(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before, after func(*fixture)
+		want          v1alpha1.Reason
+		pinned        bool
+	}{
+		"a new template, with no rollout": {after: func(f *fixture) { f.addPod(large).Revision = "new" }, want: v1alpha1.ReasonNeverReady},
+		"the replacement is deleted": {after: func(f *fixture) {
+			first := f.addPod(large)
+			f.step(0, Result{})
+			first.Terminating = true
+			f.addPod(large)
+		}, want: v1alpha1.ReasonNeverReady, pinned: true},
+		"the old pod was still starting": {before: func(f *fixture) {
+			for _, p := range f.Pods {
+				p.Ready = false
+			}
+		}, after: func(f *fixture) { f.addPod(large).Scheduled = false }, want: v1alpha1.ReasonUnschedulable, pinned: true},
+		"a StatefulSet is scaled down above it": {before: func(f *fixture) { f.Pods[0].Seat = f.Pods[0].Name }, after: func(f *fixture) {
+			f.Groups[""] = Group{Desired: 2}
+			f.step(0, Result{})
+			f.step(0, Result{Replies: []Reply{{UID: "web-0000", Answer: Done}}})
+			f.addPod(large).Seat = "web-0000"
+		}, want: v1alpha1.ReasonNeverReady, pinned: true},
+	} {
+		f := newFixture(4)
+		if tc.before != nil {
+			tc.before(f)
+		}
+		f.evict(t, Done)
+		f.Pods[0].Terminating, f.Pods[0].Phase = false, corev1.PodFailed
+		tc.after(f)
+		f.step(0, Result{})
+		if s := f.step(11*time.Minute, Result{}).State.Stored; s.Reason != tc.want || (s.Pin != nil) != tc.pinned {
+			t.Errorf("%s: reason %q, pin %v", name, s.Reason, s.Pin)
+		}
+	}
+}
+
+func TestRestartsOfSeveralContainersAreNoCrashLoop(t *testing.T) {
+	f := newFixture(4)
+	f.evict(t, Done)
+	f.addPod(large).Troubles = []pods.Trouble{{Restarts: 1}, {Restarts: 1}, {Restarts: 1}}
+	if d := f.step(0, Result{}); d.Outcomes != nil {
+		t.Errorf("got %v", d.Outcomes)
+	}
+}
+
+func TestTheRestFollowACanaryThatALaterWebhookRounded(t *testing.T) {
+	f := newFixture(4)
+	f.recommend(sizeOf(50))
+	f.VPA.Status.Recommendation.ContainerRecommendations[0].UpperBound = sizing.List(sizeOf(70)[0].Requests)
+	f.evict(t, Done)
+	f.addPod(sizeOf(60)).Ready = true
+	f.step(0, Result{})
+	if d := f.step(f.cfg.CanarySoak, Result{}); len(d.Action.Changes) != 2 {
+		t.Errorf("%d dry runs, hold %+v", len(d.Action.Changes), d.Hold)
+	}
+}
+
 func TestALostReplyIsSettledByThePodsUID(t *testing.T) {
 	f := newFixture(4)
 	if f.evict(t, Unknown); f.last.Action.Verb != Nothing || f.last.Claim.Slots != 1 {
@@ -163,7 +225,7 @@ func TestABudgetsStaleStatusAllowsNoSecondRestart(t *testing.T) {
 func TestABatchSharesTheQuotaWithTheGrowthUnderWay(t *testing.T) {
 	for underWay, want := range map[int64]int{0: 2, 300: 1, 700: 0} {
 		f := newFixture(6)
-		f.last.State.Stored.Proven = &v1alpha1.Proven{Method: v1alpha1.MethodEvict, Size: large}
+		f.last.State.Stored.Proven = &v1alpha1.Proven{Method: v1alpha1.MethodEvict, Size: large, Until: metav1.NewTime(f.now.Add(time.Minute))}
 		f.Grant.Growth[ledger.RequestsCPU] = underWay
 		f.step(0, Result{})
 		// The other replacement is charged while the dry runs are made.

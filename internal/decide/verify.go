@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -28,6 +29,8 @@ const (
 const (
 	// crashLimit leaves room for a start that waits on a dependency.
 	crashLimit = 3
+	// provenFor is how long a canary speaks for the rest while none follows it.
+	provenFor = 15 * time.Minute
 	// catchUp is how long a cache that was behind gets before a deadline counts.
 	catchUp = 10 * time.Second
 )
@@ -61,6 +64,9 @@ func (r *round) verify() {
 		}
 	}
 	r.stored.Disruptions = open
+	if p := r.stored.Proven; p != nil && (r.RollingOut || r.reached(p.Until.Time)) {
+		r.stored.Proven = nil
+	}
 	if len(open) > 0 {
 		r.markSeen()
 	}
@@ -91,7 +97,7 @@ func (r *round) shown(d *v1alpha1.Disruption) bool {
 		// Without its target a workload shows no pods at all.
 		return !r.Target.Set() || r.Target.Reason == v1alpha1.ReasonTargetInvalid
 	case d.Method == v1alpha1.MethodResize && old.Live():
-		return slices.ContainsFunc(d.To, func(to v1alpha1.Size) bool { return sizing.Same(to, old.Spec) })
+		return sizing.Same(admitted(d), old.Spec)
 	default:
 		return !old.Live()
 	}
@@ -117,7 +123,7 @@ func (r *round) awaitCache(d *v1alpha1.Disruption, t *track) {
 
 func (r *round) check(d *v1alpha1.Disruption) {
 	pod := &pods.Pod{Namespace: r.VPA.Namespace, Name: d.Pod, UID: d.UID}
-	r.checks = append(r.checks, Change{Pod: pod, Method: d.Method, Size: latest(d)})
+	r.checks = append(r.checks, Change{Pod: pod, Method: d.Method, Size: admitted(d)})
 }
 
 // overdue reports whether a deadline has passed in plain sight.
@@ -133,19 +139,23 @@ func (r *round) checkHealth(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdi
 	case len(killed) > 0:
 		return failure(v1alpha1.ReasonOOMKilled, "container %s of pod %s was OOM-killed at %s", killed[0].Container, p.Name, size)
 	case p.Phase == corev1.PodSucceeded:
-		r.land(d, t, p)
+		r.land(d, t)
 		return verdict{outcome: Verified}
 	case p.Rejected:
 		return failure(v1alpha1.ReasonUnschedulable, "the node of pod %s had no room for %s", p.Name, size)
-	case p.Phase == corev1.PodFailed, restarts >= crashLimit:
+	case p.Phase == corev1.PodFailed, restarts >= crashLimit && !p.Ready:
 		return failure(v1alpha1.ReasonCrashLoop, "pod %s keeps failing at %s", p.Name, size)
 	}
 
+	if !p.Ready && !d.ReadyAt.IsZero() && !t.reprieved {
+		// A soak may outlast the deadline, and one unready moment is no verdict.
+		t.reprieved, d.Deadline = true, metav1.NewTime(r.now.Add(r.cfg.ReplacementTimeout))
+	}
 	if restarted := restarts != t.restarts; !p.Ready || restarted && t.landed {
 		d.ReadyAt = metav1.Time{}
 	}
 	if t.restarts = restarts; p.Ready {
-		if r.land(d, t, p); d.ReadyAt.IsZero() {
+		if r.land(d, t); d.ReadyAt.IsZero() {
 			d.ReadyAt = metav1.NewTime(r.now)
 		}
 		if d.Role != v1alpha1.RoleCanary || r.soaked(d) {
@@ -189,14 +199,14 @@ func (r *round) soaked(d *v1alpha1.Disruption) bool {
 }
 
 // land notes the first time that a replacement is Ready.
-func (r *round) land(d *v1alpha1.Disruption, t *track, p *pods.Pod) {
+func (r *round) land(d *v1alpha1.Disruption, t *track) {
 	if t.landed {
 		return
 	}
 	t.landed = true
 	if d.ReadyAt.IsZero() && d.Role != v1alpha1.RoleRollback {
-		r.out.Claim.Landed = append(r.out.Claim.Landed, d.At.Time)
-		r.beginProbation(d, p.Given(latest(d)))
+		r.out.Claim.Landed = append(r.out.Claim.Landed, ledger.Landing{StartedAt: d.At.Time, Admitted: d.Method == v1alpha1.MethodEvict})
+		r.beginProbation(d, latest(d))
 	}
 }
 
@@ -208,6 +218,9 @@ func (r *round) settle(d *v1alpha1.Disruption, v verdict) {
 		if d.Role != v1alpha1.RoleFollower {
 			r.stored.Proven = &v1alpha1.Proven{Method: d.Method, Size: latest(d)}
 		}
+		if r.stored.Proven != nil {
+			r.stored.Proven.Until = metav1.NewTime(r.now.Add(provenFor))
+		}
 		if b := r.stored.Breaker; d.Role == v1alpha1.RoleCanary && !d.At.Before(&b.RetryAt) {
 			r.closeBreaker()
 		}
@@ -216,25 +229,32 @@ func (r *round) settle(d *v1alpha1.Disruption, v verdict) {
 	}
 }
 
-// excuse turns a failure to run into no verdict, if the pod was failing before
-// or has a new template. A probe has no excuse, or it could be repeated at once.
+// excuse turns a failure to run into no verdict, if the pod was failing before or
+// a rollout has given it a new template. A probe has no excuse, or it could be
+// repeated at once. Nor has an OOM kill after we took memory away.
 func (r *round) excuse(d *v1alpha1.Disruption, p *pods.Pod, v verdict) verdict {
-	switch v1alpha1.Reason(v.outcome) {
-	case v1alpha1.ReasonOOMKilled, v1alpha1.ReasonCrashLoop, v1alpha1.ReasonNeverReady:
-		if r.stored.Breaker.RetryAt.IsZero() && (!d.WasReady || p.Revision != d.Revision) {
-			return verdict{outcome: Inconclusive}
-		}
-	default:
+	reason := v1alpha1.Reason(v.outcome)
+	ran := reason == v1alpha1.ReasonOOMKilled || reason == v1alpha1.ReasonCrashLoop || reason == v1alpha1.ReasonNeverReady
+	starved := reason == v1alpha1.ReasonOOMKilled && sizing.GainsMemory(latest(d), d.From, sizing.Rounding)
+	if ran && r.stored.Breaker.RetryAt.IsZero() && (!d.WasReady && !starved || p.Revision != d.Revision && r.RollingOut) {
+		return verdict{outcome: Inconclusive}
 	}
 	return v
 }
 
 func latest(d *v1alpha1.Disruption) v1alpha1.Size { return d.To[len(d.To)-1] }
 
+func admitted(d *v1alpha1.Disruption) v1alpha1.Size {
+	if d.Admitted != nil {
+		return d.Admitted
+	}
+	return latest(d)
+}
+
 // expect adds a size that counts as right, and makes it the latest.
 func expect(d *v1alpha1.Disruption, size v1alpha1.Size) {
 	const most = 8
-	if size == nil || sizing.Same(latest(d), size) {
+	if sizing.Same(latest(d), size) {
 		return
 	}
 	d.To = append(slices.DeleteFunc(d.To, func(to v1alpha1.Size) bool { return sizing.Same(to, size) }), size)

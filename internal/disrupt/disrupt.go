@@ -88,7 +88,7 @@ func interpret(change decide.Change, err error) (decide.Answer, *decide.Failure)
 		return decide.SeveralBudgets, nil
 	case !calls.Refused(err):
 		return decide.Unknown, calls.Failure("disrupt pod "+change.Pod.Name, err)
-	case resize && !calls.Shared(err):
+	case resize && !calls.Shared(err) && !apierrors.IsConflict(err):
 		return decide.CannotResize, nil
 	default:
 		return decide.NotDone, calls.Failure("disrupt pod "+change.Pod.Name, err)

@@ -39,6 +39,8 @@ func TestInterpret(t *testing.T) {
 		"a webhook's 429":     {evict, status(429, "", `admission webhook "x" denied the request`, nil), decide.NotDone, "own"},
 		"two budgets":         {evict, status(500, "", "This pod has more than one PodDisruptionBudget, which is not supported", nil), decide.SeveralBudgets, ""},
 		"another 500":         {evict, status(500, "", "etcd", nil), decide.Unknown, "shared"},
+		"a broken patch":      {evict, status(500, "", "Internal error occurred: add operation does not apply", nil), decide.Unknown, "own"},
+		"a passing conflict":  {resize, status(409, metav1.StatusReasonConflict, "the object has been modified", nil), decide.NotDone, "own"},
 		"a lost reply":        {evict, io.ErrUnexpectedEOF, decide.Unknown, "shared"},
 		"a namesake":          {evict, status(409, metav1.StatusReasonConflict, "the UID in the precondition does not match", nil), decide.NotDone, ""},
 		"gone":                {resize, status(404, metav1.StatusReasonNotFound, "", &metav1.StatusDetails{Name: "web-1"}), decide.NotDone, ""},

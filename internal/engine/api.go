@@ -3,6 +3,8 @@ package engine
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
@@ -17,6 +19,8 @@ type apiHealth struct {
 	breaker breaker.Breaker
 	message string
 	probe   *Job
+	// failed is the workload whose job last failed. It is not the next to probe.
+	failed types.NamespacedName
 }
 
 func (a *apiHealth) start(job *Job) {
@@ -29,6 +33,7 @@ func (a *apiHealth) finish(job *Job, failure *decide.Failure, now time.Time, noi
 	switch {
 	case failure != nil && failure.Shared:
 		a.breaker, a.message = a.breaker.Trip(now, decide.APIBackoff, noise), failure.Message
+		a.failed = job.Key
 		if after := now.Add(failure.RetryAfter); after.After(a.breaker.RetryAt) {
 			a.breaker.RetryAt = after
 		}

@@ -65,7 +65,7 @@ func openScopes(s *v1alpha1.Status) []string {
 	return open
 }
 
-// wakeActive wakes the workloads that have something to do, in a fixed order.
+// wakeActive wakes the workloads that have something to do, in turn.
 func (e *Engine) wakeActive() {
 	var keys []types.NamespacedName
 	for key, w := range e.workloads {
@@ -74,7 +74,11 @@ func (e *Engine) wakeActive() {
 		}
 	}
 	slices.SortFunc(keys, compareKeys)
-	for _, key := range keys {
+	next, found := slices.BinarySearchFunc(keys, e.api.failed, compareKeys)
+	if found {
+		next++
+	}
+	for _, key := range slices.Concat(keys[next:], keys[:next]) {
 		e.Wake(key)
 	}
 }

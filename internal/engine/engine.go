@@ -105,9 +105,11 @@ type Engine struct {
 }
 
 type workload struct {
-	uid    types.UID
-	state  decide.State
-	saved  v1alpha1.Status
+	uid   types.UID
+	state decide.State
+	saved v1alpha1.Status
+	// unsure means that a write has failed, and may have landed all the same.
+	unsure bool
 	damage string
 	// active means that a change of the world may change its decision.
 	active bool
@@ -197,7 +199,9 @@ func (e *Engine) Finish(receipt Receipt, now time.Time) {
 	case receipt.Found != nil:
 		e.load(receipt.Found, now)
 	case receipt.Saved:
-		w.saved = *job.Save
+		w.saved, w.unsure = *job.Save, false
+	case job.Save != nil:
+		w.unsure = true
 	}
 	e.Wake(job.Key)
 }
@@ -257,7 +261,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	e.agenda.wakeAt(key, decision.WakeAt)
 	e.report.Workload(seen.VPA, &w.state.Stored, &decision)
 	w.uid, w.state, w.result = seen.VPA.UID, decision.State, decide.Result{}
-	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || w.state.Stored.Format != 0 || w.saved.Format != 0
+	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || w.state.Stored.Format != 0 || w.saved.Format != 0 || w.unsure
 
 	job := &Job{Key: key, VPA: seen.VPA, Action: decision.Action, Live: decision.Live}
 	if !decision.Quiet {
@@ -274,7 +278,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 
 // unsaved returns the state to store, if that differs and may be stored now.
 func (e *Engine) unsaved(w *workload) *v1alpha1.Status {
-	if e.cfg.Policy.Shadow || w.damage != "" || e.world.API.Set() || reflect.DeepEqual(&w.saved, &w.state.Stored) {
+	if e.cfg.Policy.Shadow || w.damage != "" || e.world.API.Set() || !w.unsure && reflect.DeepEqual(&w.saved, &w.state.Stored) {
 		return nil
 	}
 	return w.state.Stored.DeepCopy()

@@ -15,6 +15,9 @@ import (
 // to be a shared one.
 const faultsToOpen = 3
 
+// faultWindow is how long a failure counts toward that.
+const faultWindow = time.Hour
+
 // scope is the cluster or one namespace. A namespace has a breaker too, or a
 // fault confined to it would cost a pod of each of its workloads.
 type scope struct {
@@ -52,11 +55,12 @@ func (s *scope) probePassed(startedAt, now time.Time) {
 	}
 }
 
-// recentFaults counts the workloads and namespaces that failed since s last closed.
-func (s *scope) recentFaults() (workloads, namespaces int) {
+// recentFaults counts the workloads and namespaces that failed within the window,
+// and since s last closed.
+func (s *scope) recentFaults(now time.Time) (workloads, namespaces int) {
 	seen := map[string]bool{}
 	for key, at := range s.faults {
-		if at.After(s.breaker.ClosedAt) {
+		if at.After(s.breaker.ClosedAt) && now.Sub(at) < faultWindow {
 			workloads++
 			seen[key.Namespace] = true
 		}
@@ -79,7 +83,12 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 	if f.At.IsZero() {
 		return
 	}
-	l.allowance, l.busyAt = 1, now
+	if f.At.After(l.faultAt) {
+		l.faultAt = f.At
+	}
+	if l.suspicious(now) {
+		l.allowance, l.busyAt = 1, now
+	}
 	if l.cfg.NoBreakers {
 		return
 	}
@@ -89,14 +98,19 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 			s.message = fmt.Sprintf("several workloads in %s lost a pod, the last being %s (%s)", where, key, f.Cause)
 		}
 	}
-	workloads, namespaces := l.cluster.recentFaults()
+	workloads, namespaces := l.cluster.recentFaults(now)
 	if !l.cluster.closed() || workloads >= faultsToOpen && namespaces >= min(2, len(l.namespaces)) {
 		trip(&l.cluster, "the cluster")
 	}
 	// Under an open cluster breaker the cluster's probes pace the namespace too.
-	if workloads, _ = ns.recentFaults(); !ns.closed() || l.cluster.closed() && workloads >= faultsToOpen {
+	if workloads, _ = ns.recentFaults(now); !ns.closed() || l.cluster.closed() && workloads >= faultsToOpen {
 		trip(ns, "namespace "+key.Namespace)
 	}
+}
+
+// suspicious reports whether admission has failed lately, and may still be failing.
+func (l *Ledger) suspicious(now time.Time) bool {
+	return len(l.cluster.faults) > 0 && now.Sub(l.faultAt) < faultWindow
 }
 
 // Tend closes the breakers that have nothing left to guard, or all of them if
@@ -119,9 +133,12 @@ func (l *Ledger) Tend(reset string, now time.Time) time.Time {
 			s.close(now)
 		}
 		// ClosedAt is kept while it tells old faults from new.
-		if !s.breaker.ClosedAt.IsZero() && len(s.faults) == 0 {
-			wakeAt(s.breaker.ClosedAt.Add(l.cfg.Backoff.ResetAfter))
-			s.breaker = s.breaker.Forget(now, l.cfg.Backoff)
+		if backoff := l.cfg.Backoff; !s.breaker.ClosedAt.IsZero() {
+			if len(s.faults) > 0 {
+				backoff.ResetAfter = max(backoff.ResetAfter, faultWindow)
+			}
+			wakeAt(s.breaker.ClosedAt.Add(backoff.ResetAfter))
+			s.breaker = s.breaker.Forget(now, backoff)
 		}
 		wakeAt(s.breaker.RetryAt)
 	}

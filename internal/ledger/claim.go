@@ -25,8 +25,15 @@ type Claim struct {
 
 	// Started counts the disruptions decided since the last claim.
 	Started int
-	// Landed holds the start of each whose replacement has turned Ready since.
-	Landed []time.Time
+	// Landed holds those whose replacement has turned Ready since.
+	Landed []Landing
+}
+
+// Landing is a disruption whose replacement has turned Ready.
+type Landing struct {
+	StartedAt time.Time
+	// Admitted is false for a resize, which says nothing of the webhook.
+	Admitted bool
 }
 
 // Fault is a pod lost to admission or the API.

@@ -54,6 +54,7 @@ type Ledger struct {
 
 	allowance int
 	busyAt    time.Time
+	faultAt   time.Time
 	blind     int
 }
 
@@ -94,10 +95,13 @@ func (l *Ledger) Enter(key types.NamespacedName, c Claim, now time.Time) {
 			l.rate.ReserveN(now, min(c.Started, l.cfg.Burst))
 		}
 	}
-	for _, startedAt := range c.Landed {
+	for _, landing := range c.Landed {
+		if !landing.Admitted && l.suspicious(now) {
+			continue
+		}
 		l.allowance = min(l.allowance+1, l.cfg.MaxUnverified)
-		l.cluster.probePassed(startedAt, now)
-		ns.probePassed(startedAt, now)
+		l.cluster.probePassed(landing.StartedAt, now)
+		ns.probePassed(landing.StartedAt, now)
 	}
 	if !c.Fault.At.Equal(old.Fault.At) {
 		l.enterFault(key, c.Fault, now)
@@ -204,7 +208,7 @@ func (l *Ledger) clusterFree(now time.Time) int {
 func (l *Ledger) Dispatch(now time.Time) []types.NamespacedName {
 	if l.cluster.slots == 0 && now.Sub(l.busyAt) >= quietSpell {
 		l.allowance = min(restAllowance, l.cfg.MaxUnverified)
-		if len(l.cluster.faults) > 0 {
+		if l.suspicious(now) {
 			l.allowance = 1
 		}
 	}

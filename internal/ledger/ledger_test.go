@@ -33,12 +33,13 @@ func TestTheAllowanceGrowsFallsAndComesToRest(t *testing.T) {
 	}{
 		{"rest", 0, Claim{}, 5},
 		{"two under way", 0, Claim{Slots: 2}, 3},
-		{"two successes", 0, Claim{Landed: []time.Time{now, now}}, 7},
-		{"the cap", 0, Claim{Landed: []time.Time{now, now}}, 8},
+		{"two successes", 0, Claim{Landed: []Landing{{now, true}, {now, true}}}, 7},
+		{"the cap", 0, Claim{Landed: []Landing{{now, true}, {now, true}}}, 8},
 		{"a quiet spell", quietSpell, Claim{}, 5},
 		{"a fault", 0, Claim{Fault: Fault{At: now}}, 1},
+		{"a resize, which proves nothing", 0, Claim{Fault: Fault{At: now}, Landed: []Landing{{now, false}}}, 1},
 		{"a quiet spell with the fault still open", quietSpell, Claim{Fault: Fault{At: now}}, 1},
-		{"a quiet spell without it", quietSpell, Claim{}, 5},
+		{"an hour, which makes it an old one", faultWindow, Claim{Fault: Fault{At: now}}, 5},
 	} {
 		at = at.Add(step.after)
 		l.Enter(web, step.claim, at)

@@ -1,13 +1,11 @@
 package owner
 
 import (
-	"strings"
-
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/controls"
 	"github.com/vpa-breaker/vpa-breaker/internal/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/watch"
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // undecodable marks, in memory only, a VPA that decodeVPA could not read.
@@ -51,7 +49,7 @@ func decodeVPA(object *watch.JSON) *vpav1.VerticalPodAutoscaler {
 func trimVPA(vpa *vpav1.VerticalPodAutoscaler) *vpav1.VerticalPodAutoscaler {
 	var ours map[string]string
 	for key, value := range vpa.Annotations {
-		if strings.HasPrefix(strings.ToLower(key), v1alpha1.AnnotationPrefix) {
+		if controls.Ours(key) {
 			if ours == nil {
 				ours = map[string]string{}
 			}

@@ -20,6 +20,8 @@ type Object struct {
 	Controls controls.Controls
 
 	version string
+	// attempted is a status whose write failed, and may have landed all the same.
+	attempted *v1alpha1.Status
 	// shared means that it holds something that is not ours to delete.
 	shared bool
 }

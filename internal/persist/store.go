@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
 
@@ -107,26 +106,39 @@ func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.V
 	if base == nil {
 		base = absent(key)
 	}
-	for tries := 1; ; tries++ {
+	for tries, outdated := 1, base.attempted != nil; ; tries++ {
+		if outdated {
+			current, err := s.Get(ctx, key)
+			if err != nil {
+				return nil, err
+			}
+			if s.remember(current); changedByOthers(base, current, vpa) {
+				return &current.Record, nil
+			}
+			base = current
+		}
 		written, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*Object, error) { return s.write(ctx, base, vpa, status) })
 		if err == nil {
 			s.remember(written)
 			return nil, nil //nolint:nilnil // No record means no conflict.
 		}
-		if outdated := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err); !outdated || tries == 3 {
+		if outdated = apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err); !outdated || tries == 3 {
+			unsure := *base
+			unsure.attempted = status
+			s.remember(&unsure)
 			return nil, fmt.Errorf("store EvictionBreaker %s: %w", key, err)
 		}
-		current, err := s.Get(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		s.remember(current)
-		leftOver := vpa != nil && current.Owner != "" && current.Owner != vpa.UID
-		if current.Damage != "" || !leftOver && current.Status.Format != 0 && !reflect.DeepEqual(current.Status, base.Status) {
-			return &current.Record, nil
-		}
-		base = current
 	}
+}
+
+func changedByOthers(base, current *Object, vpa *vpav1.VerticalPodAutoscaler) bool {
+	// Compared as stored, since times lose their fractions there.
+	same := func(ours *v1alpha1.Status) bool {
+		patch, err := mergePatch(ours, &v1alpha1.EvictionBreaker{Status: current.Status})
+		return ours != nil && err == nil && string(patch) == "{}"
+	}
+	leftOver := vpa != nil && current.Owner != "" && current.Owner != vpa.UID
+	return current.Damage != "" || !leftOver && current.Status.Format != 0 && !same(&base.Status) && !same(base.attempted)
 }
 
 // Forget drops what is known of an object that has been deleted.
@@ -135,7 +147,7 @@ func (s *Store) Forget(key types.NamespacedName) { s.remember(absent(key)) }
 func (s *Store) remember(o *Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.known, o.Key); o.version != "" {
+	if delete(s.known, o.Key); o.version != "" || o.attempted != nil {
 		s.known[o.Key] = o
 	}
 }

@@ -181,6 +181,9 @@ func (d *diagnosis) weigh(w *decide.Workload, proof *decide.Proof) {
 		d.add(unsafe, string(proof.Refusal.Reason), name, "%s", proof.Refusal.Message)
 		return
 	}
+	if proof.Unproven {
+		d.add(untested, "DryRun", name, "a full ResourceQuota hides the size that a replacement would get")
+	}
 	trial, cause := proof.Trial, "a later webhook or a LimitRange keeps it from the recommendation"
 	if !trial.Sized {
 		cause = "no VPA webhook answered"

@@ -114,11 +114,11 @@ func (p *Pod) Live() bool {
 // RestartsOnResize reports whether a resize may restart a container.
 func (p *Pod) RestartsOnResize() bool { return p.RestartsForCPU || p.RestartsForMemory }
 
-// Restarts adds up the containers' restarts.
+// Restarts returns the most restarts of any one container.
 func (p *Pod) Restarts() int32 {
 	var n int32
 	for _, t := range p.Troubles {
-		n += t.Restarts
+		n = max(n, t.Restarts)
 	}
 	return n
 }

@@ -115,7 +115,7 @@ func (b *batch) proveEviction(ctx context.Context, change decide.Change) (decide
 	switch {
 	case overQuota:
 		// The quota counts the old pod too, so this is no verdict yet.
-		if trial, proof.Refusal, err = b.inferTrial(ctx, change, sent, requested); err != nil || proof.Refusal.Set() {
+		if trial, err = b.inferTrial(ctx, &proof, sent, requested); err != nil || proof.Refusal.Set() {
 			return proof, err
 		}
 	case err != nil:
@@ -127,8 +127,7 @@ func (b *batch) proveEviction(ctx context.Context, change decide.Change) (decide
 }
 
 func (b *batch) refused(ctx context.Context, proof decide.Proof, refusal error) (decide.Proof, error) {
-	// A timeout is the admission chain's doing more often than the API server's.
-	if slow := errors.Is(refusal, context.DeadlineExceeded) || apierrors.IsTimeout(refusal); !slow && calls.Shared(refusal) {
+	if calls.Shared(refusal) {
 		return proof, refusal
 	}
 	if apierrors.IsForbidden(refusal) {
@@ -161,7 +160,12 @@ func (b *batch) proveResize(ctx context.Context, change decide.Change) (decide.P
 	case calls.Shared(err):
 		return proof, err
 	default:
-		proof.Refusal = decide.Hold{Reason: v1alpha1.ReasonResizeInfeasible, Message: err.Error()}
+		proof.Refusal = decide.Hold{Reason: v1alpha1.ReasonPreflightRefused, Message: "a dry run of the resize was refused: " + err.Error()}
+		if _, overQuota := quotaRefusal(err); overQuota {
+			proof.Refusal.Reason = v1alpha1.ReasonQuotaExceeded
+		} else if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, "NodeCapacity") {
+			proof.Refusal.Reason = v1alpha1.ReasonResizeInfeasible
+		}
 	}
 	return proof, nil
 }

@@ -89,25 +89,30 @@ func withSize(pod *corev1.Pod, size v1alpha1.Size) *corev1.Pod {
 
 // inferTrial stands in for the pod that a quota has withheld: the live one, which
 // has all that admission adds, at the expected size. The refusal must bear it out.
-func (b *batch) inferTrial(ctx context.Context, change decide.Change, sent *corev1.Pod, requested ledger.Footprint) (*corev1.Pod, decide.Hold, error) {
-	live, err := b.livePod(ctx, change.Pod)
+func (b *batch) inferTrial(ctx context.Context, proof *decide.Proof, sent *corev1.Pod, requested ledger.Footprint) (*corev1.Pod, error) {
+	live, err := b.livePod(ctx, proof.Pod)
 	if err != nil {
-		return nil, decide.Hold{}, err
+		return nil, err
 	}
-	trial := withSize(FromLivePod(live), change.Size)
+	trial := withSize(FromLivePod(live), proof.Size)
 	trial.Spec.Overhead = live.Spec.Overhead
 	expected, unchanged := footprint(trial), footprint(withSize(trial, pods.Trim(sent).Size))
 	near := func(a, b int64) bool { return math.Abs(float64(a-b)) <= float64(b)*sizing.Rounding }
+	proof.Unproven = requested == ledger.Footprint{}
 	for dimension, got := range requested {
-		// More than expected is a boost or a rounding, unless it is what was sent.
-		if want := expected[dimension]; got > 0 && !near(got, want) && (got < want || near(got, unchanged[dimension])) {
-			return nil, decide.Hold{
+		switch want := expected[dimension]; {
+		case got == 0 || near(got, want):
+		case got > want && !near(got, unchanged[dimension]):
+			// It may be a boost or a rounding.
+			proof.Unproven = true
+		default:
+			proof.Refusal = decide.Hold{
 				Reason:  v1alpha1.ReasonPreflightMismatch,
-				Message: fmt.Sprintf("a ResourceQuota's refusal shows that a dry run did not get %s", sizing.Describe(change.Size)),
-			}, nil
+				Message: "a ResourceQuota's refusal shows that a dry run did not get " + sizing.Describe(proof.Size),
+			}
 		}
 	}
-	return trial, decide.Hold{}, nil
+	return trial, nil
 }
 
 // headroom lists what the replacement would be charged to.

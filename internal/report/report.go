@@ -83,7 +83,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 		r.counters.replacements.WithLabelValues(string(outcome)).Inc()
 	}
 	tripped := r.trips("workload", &before.Breaker, &after.Breaker)
-	if tripped || after.Breaker.Cause != before.Breaker.Cause && after.Breaker.Cause != "" {
+	if tripped || after.Breaker.Message != before.Breaker.Message && after.Breaker.Cause != "" {
 		r.event(vpa, corev1.EventTypeWarning, after.Breaker.Cause, after.Breaker.Message)
 	}
 	if after.Pin != nil && (before.Pin == nil || tripped) {

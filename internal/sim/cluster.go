@@ -32,7 +32,12 @@ func (w *workload) reconcile() {
 	if w.s.has(apiDown, everywhere) {
 		return
 	}
-	for count(w.pods, (*pods.Pod).Live) > w.replicas {
+	for _, p := range w.pods {
+		if w.ordered() && p.Live() && p.Name >= fmt.Sprintf("%s-%d", w.key.Name, w.replicas) && !slices.ContainsFunc(w.pods, func(o *pods.Pod) bool { return !serving(o) && o.Name < fmt.Sprintf("%s-%d", w.key.Name, w.replicas) }) {
+			w.terminate(p)
+		}
+	}
+	for !w.ordered() && count(w.pods, (*pods.Pod).Live) > w.replicas {
 		w.terminate(w.surplus())
 	}
 	for w.createOne() {
@@ -45,24 +50,24 @@ func (w *workload) reconcile() {
 
 func (w *workload) surplus() *pods.Pod {
 	live := slices.DeleteFunc(slices.Clone(w.pods), func(p *pods.Pod) bool { return !p.Live() })
-	if i := slices.IndexFunc(live, func(p *pods.Pod) bool { return !p.Ready }); i >= 0 && !w.ordered() {
+	if i := slices.IndexFunc(live, func(p *pods.Pod) bool { return !p.Ready }); i >= 0 {
 		return live[i]
 	}
 	return live[len(live)-1]
 }
 
 func (w *workload) createOne() bool {
-	if count(w.pods, (*pods.Pod).Live) >= w.replicas || w.has(noController) || w.has(refused) {
+	if !w.ordered() && count(w.pods, (*pods.Pod).Live) >= w.replicas || w.has(noController) || w.has(refused) {
 		return false
 	}
 	ordinal := 0
 	for ; w.ordered(); ordinal++ {
 		name := fmt.Sprintf("%s-%d", w.key.Name, ordinal)
 		i := slices.IndexFunc(w.pods, func(p *pods.Pod) bool { return p.Name == name })
-		if i < 0 {
+		if i < 0 && ordinal < w.replicas {
 			break
 		}
-		if !serving(w.pods[i]) {
+		if i < 0 || !serving(w.pods[i]) {
 			return false
 		}
 	}

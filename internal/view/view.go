@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -175,10 +176,15 @@ func trimBudget(in *policyv1.PodDisruptionBudget) *budget {
 		// The Eviction API ignores such a budget too.
 		selector = labels.Nothing()
 	}
+	var fault string
+	if c := meta.FindStatusCondition(in.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		fault = cmp.Or(c.Message, c.Reason)
+	}
 	return &budget{namespace: in.Namespace, Budget: decide.Budget{
 		Name:               in.Name,
 		Version:            in.ResourceVersion,
 		Selector:           selector,
+		Fault:              fault,
 		Current:            in.Status.ObservedGeneration >= in.Generation,
 		Allowed:            int(in.Status.DisruptionsAllowed),
 		Healthy:            int(in.Status.CurrentHealthy),

@@ -40,6 +40,8 @@ func (v *View) addPods(w *decide.Workload) error {
 	if err != nil {
 		return err
 	}
+	_, builtin := controllers[0].Ref.Builtin()
+	w.Polled = !builtin
 	w.Groups = map[types.UID]decide.Group{}
 	parents, replicaSets := map[owner.Ref]bool{}, 0
 	for _, c := range controllers {
@@ -57,9 +59,13 @@ func (v *View) addPods(w *decide.Workload) error {
 		if !c.Deleting && !controllers[0].Deleting {
 			group.Desired = int(c.Desired)
 		}
-		own, err := v.podsOf(c, w)
+		own, lost, err := v.podsOf(c, w)
 		if err != nil {
 			return err
+		}
+		if lost && len(own) == 0 {
+			// The VPA is off, or another wins. No replacement is owed to this one.
+			group.Desired = 0
 		}
 		if len(own) > 0 {
 			w.Groups[own[0].Owner.UID] = group
@@ -71,9 +77,8 @@ func (v *View) addPods(w *decide.Workload) error {
 	return nil
 }
 
-// podsOf returns a controller's pods, less those that another VPA wins.
-func (v *View) podsOf(c *owner.Controller, w *decide.Workload) ([]*pods.Pod, error) {
-	var own []*pods.Pod
+// podsOf returns a controller's pods, less those that the VPA does not win.
+func (v *View) podsOf(c *owner.Controller, w *decide.Workload) (own []*pods.Pod, lost bool, _ error) {
 	won := map[pods.Labels]bool{}
 	for _, p := range v.pods.ByIndex(byOwner, c.Ref.Key()) {
 		if c.UID != "" && c.UID != p.Owner.UID {
@@ -82,15 +87,17 @@ func (v *View) podsOf(c *owner.Controller, w *decide.Workload) ([]*pods.Pod, err
 		if _, known := won[p.Labels]; !known {
 			winner, err := v.Owners.Match(c.Ref, p.Labels)
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
 			won[p.Labels] = winner != nil && winner.UID == w.VPA.UID
 		}
 		if won[p.Labels] {
 			own = append(own, p)
+		} else {
+			lost = true
 		}
 	}
-	return own, nil
+	return own, lost, nil
 }
 
 func targetHold(err error) decide.Hold {

@@ -46,6 +46,8 @@ const (
 	ReasonRolloutInProgress Reason = "RolloutInProgress"
 	// ReasonCanaryInProgress means that a canary or a probe has not passed yet.
 	ReasonCanaryInProgress Reason = "CanaryInProgress"
+	// ReasonSlowTermination means that an evicted pod is in its replacement's way.
+	ReasonSlowTermination Reason = "SlowTermination"
 	// ReasonProbation means that a further shrink waits for probation to end.
 	ReasonProbation Reason = "Probation"
 	// ReasonDoNotDisrupt means that the pods that are due ask to be left alone.
@@ -147,7 +149,7 @@ func (r Reason) State() State {
 	case ReasonStarting, ReasonPaused, ReasonShadowMode, ReasonTargetInvalid, ReasonRolloutInProgress,
 		ReasonCanaryInProgress, ReasonProbation, ReasonDoNotDisrupt, ReasonJobWouldFail, ReasonTooFewReplicas,
 		ReasonToleranceReached, ReasonBudgetExhausted, ReasonResizePending, ReasonQuotaSettling,
-		ReasonNoImprovement, ReasonSlowStart:
+		ReasonNoImprovement, ReasonSlowStart, ReasonSlowTermination:
 		return StateWaiting
 	case ReasonLeaseStale, ReasonUpdaterBlind, ReasonAPIUnavailable, ReasonRequestFailed, ReasonTargetUnreadable,
 		ReasonPreflightMismatch, ReasonPreflightRefused, ReasonQuotaExceeded, ReasonNoNodeFits,

@@ -150,13 +150,15 @@ type Disruption struct {
 	Revision     string `json:"revision,omitempty"`
 	GraceSeconds int64  `json:"graceSeconds,omitempty"`
 	WasReady     bool   `json:"wasReady,omitempty"`
-	// Restarts is how often the containers had restarted before a resize.
+	// Restarts is the most restarts of one container that a resize is not to blame for.
 	Restarts int32 `json:"restarts,omitempty"`
 
 	From Size `json:"from"`
 	// To holds every size that counts as right, the latest last.
 	// +kubebuilder:validation:MinItems=1
 	To []Size `json:"to"`
+	// Admitted is what admission makes of that size, if it makes another.
+	Admitted Size `json:"admitted,omitempty"`
 
 	// Deadline is when the replacement must be Ready. It is unset while an old pod
 	// that outstays its grace period, or a kubelet that owes a resize, is in the way.
@@ -187,6 +189,9 @@ type Watermark struct {
 type Proven struct {
 	Method Method `json:"method"`
 	Size   Size   `json:"size"`
+	// Until is put off by each further success.
+	// +optional
+	Until metav1.Time `json:"until,omitzero"`
 }
 
 // Probation is the time after a resize in which the old size is remembered.
@@ -210,7 +215,7 @@ type Pin struct {
 	// +optional
 	Expires metav1.Time `json:"expires,omitzero"`
 	// Stalled is set once a rollback has failed too. No more pods are replaced
-	// until after the next probe.
+	// until the current wait is over.
 	Stalled bool `json:"stalled,omitempty"`
 }
 

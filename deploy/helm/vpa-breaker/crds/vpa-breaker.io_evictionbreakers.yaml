@@ -207,6 +207,36 @@ spec:
                   description: Disruption is an eviction or an in-place resize whose
                     outcome is not known yet.
                   properties:
+                    admitted:
+                      description: Admitted is what admission makes of that size,
+                        if it makes another.
+                      items:
+                        description: ContainerSize is the CPU and memory of one container.
+                        properties:
+                          limits:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                          name:
+                            type: string
+                          requests:
+                            description: Resources is an amount of each resource that
+                              a VPA controls. Zero means unset.
+                            properties:
+                              cpu:
+                                type: string
+                              memory:
+                                type: string
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
                     at:
                       format: date-time
                       type: string
@@ -274,8 +304,8 @@ spec:
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
                     restarts:
-                      description: Restarts is how often the containers had restarted
-                        before a resize.
+                      description: Restarts is the most restarts of one container
+                        that a resize is not to blame for.
                       format: int32
                       type: integer
                     revision:
@@ -471,7 +501,7 @@ spec:
                   stalled:
                     description: |-
                       Stalled is set once a rollback has failed too. No more pods are replaced
-                      until after the next probe.
+                      until the current wait is over.
                     type: boolean
                 required:
                 - size
@@ -589,6 +619,10 @@ spec:
                       - name
                       type: object
                     type: array
+                  until:
+                    description: Until is put off by each further success.
+                    format: date-time
+                    type: string
                 required:
                 - method
                 - size
