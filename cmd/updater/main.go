@@ -11,6 +11,7 @@ import (
 )
 
 func main() {
+	cli.CollectAt(25)
 	flags := cli.NewFlags("updater", ":8943")
 	options := updater.AddFlags(flags)
 	os.Exit(cli.Main(flags, os.Args[1:], func(ctx context.Context, env *cli.Env) error {

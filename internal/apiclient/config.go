@@ -47,7 +47,8 @@ func Unthrottled(config *rest.Config) *rest.Config {
 	return config
 }
 
-// REST returns a client for one group version that decodes built-in kinds.
+// REST returns a client for one group version that decodes built-in kinds,
+// unless config has a serializer of its own.
 func REST(config *rest.Config, client *http.Client, gv schema.GroupVersion) (*rest.RESTClient, error) {
 	config = rest.CopyConfig(config)
 	config.GroupVersion = &gv
@@ -55,7 +56,9 @@ func REST(config *rest.Config, client *http.Client, gv schema.GroupVersion) (*re
 	if gv.Group == "" {
 		config.APIPath = "/api"
 	}
-	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	if config.NegotiatedSerializer == nil {
+		config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	}
 	return rest.RESTClientForConfigAndClient(config, client)
 }
 

@@ -110,7 +110,7 @@ func (r *Resolver) cached(ref Ref) (*Controller, error) {
 }
 
 func (r *Resolver) targeting(ref Ref) []*vpav1.VerticalPodAutoscaler {
-	return r.vpas.ByIndex(byTarget, targetKey(ref))
+	return withoutBounds(r.vpas.ByIndex(byTarget, targetKey(ref)))
 }
 
 func (r *Resolver) targeted(ref Ref) bool { return r.vpas.Count(byTarget, targetKey(ref)) > 0 }

@@ -50,10 +50,11 @@ type Config struct {
 }
 
 // Resolver holds the caches of VPAs, controllers and LimitRanges. What it
-// returns is shared: never modify it.
+// returns is shared: never modify it. Only the method VPA returns a recommendation's
+// bounds; the others give its targets alone, which is all that a size depends on.
 type Resolver struct {
 	config      Config
-	vpas        *watch.Cache[vpav1.VerticalPodAutoscaler]
+	vpas        *watch.Cache[cachedVPA]
 	controllers map[string]*watch.Cache[Controller] // by kind
 	ranges      *watch.Cache[corev1.LimitRange]
 	scales      *scales
@@ -86,13 +87,13 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	r := &Resolver{config: config, controllers: map[string]*watch.Cache[Controller]{}}
 	r.misses = newMisses(ctx, reader)
 	r.scales = newScales(ctx, reader, r.wanted, r.wake)
-	r.vpas = watch.New(group, watch.Config[*watch.JSON, vpav1.VerticalPodAutoscaler]{
+	r.vpas = watch.New(group, watch.Config[*watch.JSON, cachedVPA]{
 		Resource: VPAResource.Resource,
 		Source:   client.Custom(VPAResource, config.Scope),
-		Trim:     decodeVPA,
-		Indexes: map[string]func(*vpav1.VerticalPodAutoscaler) string{
-			byNamespace: (*vpav1.VerticalPodAutoscaler).GetNamespace,
-			byTarget:    func(vpa *vpav1.VerticalPodAutoscaler) string { return targetKey(targetRef(vpa)) },
+		Trim:     func(object *watch.JSON) *cachedVPA { return pack(decodeVPA(object)) },
+		Indexes: map[string]func(*cachedVPA) string{
+			byNamespace: (*cachedVPA).GetNamespace,
+			byTarget:    func(vpa *cachedVPA) string { return targetKey(targetRef(vpa.VerticalPodAutoscaler)) },
 		},
 		OnChange: r.vpaChanged,
 	})
@@ -106,7 +107,7 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	for kind, resource := range builtinResources {
 		r.controllers[kind] = watch.New(group, watch.Config[watch.Object, Controller]{
 			Resource: resource.Resource,
-			Source:   client.Builtin(resource, config.Scope),
+			Source:   client.BuiltinWithout(unread[kind], resource, config.Scope),
 			Trim:     func(o watch.Object) *Controller { return trimController(o) },
 			Indexes:  map[string]func(*Controller) string{byParent: func(c *Controller) string { return c.Parent.Key() }},
 			OnChange: r.controllerChanged,
@@ -115,17 +116,20 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	return r, nil
 }
 
-// VPA returns one VPA, or nil.
+// VPA returns one VPA with its bounds, or nil.
 func (r *Resolver) VPA(namespace, name string) *vpav1.VerticalPodAutoscaler {
-	return r.vpas.Get(namespace, name)
+	if cached := r.vpas.Get(namespace, name); cached != nil {
+		return cached.withBounds()
+	}
+	return nil
 }
 
 // VPAs returns every VPA, in no order.
-func (r *Resolver) VPAs() []*vpav1.VerticalPodAutoscaler { return r.vpas.List() }
+func (r *Resolver) VPAs() []*vpav1.VerticalPodAutoscaler { return withoutBounds(r.vpas.List()) }
 
 // VPAsIn returns the VPAs of one namespace, in no order.
 func (r *Resolver) VPAsIn(namespace string) []*vpav1.VerticalPodAutoscaler {
-	return r.vpas.ByIndex(byNamespace, namespace)
+	return withoutBounds(r.vpas.ByIndex(byNamespace, namespace))
 }
 
 // Limits returns what a namespace's LimitRanges ask. Results are equal by == until one of them changes.
@@ -135,18 +139,18 @@ func (r *Resolver) Limits(namespace string) sizing.Limits {
 	return limits
 }
 
-func (r *Resolver) vpaChanged(before, after *vpav1.VerticalPodAutoscaler) {
+func (r *Resolver) vpaChanged(before, after *cachedVPA) {
 	if after != nil {
 		// Asking also starts the read of a custom target.
-		if _, err := r.Target(after); ProblemOf(err) == Misconfigured {
+		if _, err := r.Target(after.VerticalPodAutoscaler); ProblemOf(err) == Misconfigured {
 			r.config.Log.V(3).Info("VPA governs nothing", "namespace", after.Namespace, "vpa", after.Name, "cause", err.Error())
 		}
 	}
 	// Another VPA on the same target may win or lose by this change.
-	for _, vpa := range []*vpav1.VerticalPodAutoscaler{before, after} {
+	for _, vpa := range []*cachedVPA{before, after} {
 		if vpa != nil {
 			r.notify(vpa)
-			for _, rival := range r.targeting(targetRef(vpa)) {
+			for _, rival := range r.targeting(targetRef(vpa.VerticalPodAutoscaler)) {
 				if rival.Name != vpa.Name {
 					r.notify(rival)
 				}

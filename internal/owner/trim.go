@@ -10,7 +10,22 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/watch"
 )
+
+const managedFields, podSpec = "metadata.managedFields", "spec.template.spec"
+
+// unread are, by kind, the bulky fields that trimController has no use for.
+var unread = map[string]watch.Omission{
+	CronJob:               watch.Omit[batchv1.CronJob](managedFields, "spec.jobTemplate."+podSpec),
+	DaemonSet:             watch.Omit[appsv1.DaemonSet](managedFields, podSpec),
+	Deployment:            watch.Omit[appsv1.Deployment](managedFields, podSpec),
+	Job:                   watch.Omit[batchv1.Job](managedFields, podSpec),
+	ReplicaSet:            watch.Omit[appsv1.ReplicaSet](managedFields, podSpec),
+	ReplicationController: watch.Omit[corev1.ReplicationController](managedFields, podSpec),
+	StatefulSet:           watch.Omit[appsv1.StatefulSet](managedFields, podSpec),
+}
 
 // trimController returns nil for anything but a built-in controller.
 func trimController(object runtime.Object) *Controller {

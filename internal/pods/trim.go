@@ -16,6 +16,15 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
+// Unread are the bulky fields of a pod that Trim has no use for.
+var Unread = []string{
+	"metadata.managedFields", "spec.volumes", "spec.tolerations", "spec.topologySpreadConstraints",
+	"spec.containers.env", "spec.containers.envFrom", "spec.containers.command", "spec.containers.args", "spec.containers.ports",
+	"spec.containers.volumeMounts", "spec.containers.livenessProbe", "spec.containers.readinessProbe", "spec.containers.startupProbe",
+	"spec.initContainers.env", "spec.initContainers.command", "spec.initContainers.args", "spec.initContainers.volumeMounts",
+	"status.containerStatuses.volumeMounts", "status.containerStatuses.allocatedResources",
+}
+
 // Trim reduces a pod. One without a controller gets a zero Owner.
 func Trim(in *corev1.Pod) *Pod {
 	asked := controls.Read(controls.OnPod, in.Annotations)

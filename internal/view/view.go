@@ -72,7 +72,7 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 
 	v.pods = watch.New(group, watch.Config[*corev1.Pod, pods.Pod]{
 		Resource: "pods",
-		Source:   client.Builtin(corev1.SchemeGroupVersion.WithResource("pods"), cfg.Scope),
+		Source:   client.BuiltinWithout(watch.Omit[corev1.Pod](pods.Unread...), corev1.SchemeGroupVersion.WithResource("pods"), cfg.Scope),
 		Trim: func(in *corev1.Pod) *pods.Pod {
 			if metav1.GetControllerOfNoCopy(in) == nil {
 				return nil

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
@@ -62,7 +63,16 @@ func NewClient(config *rest.Config) (*Client, error) {
 // Builtin returns the Source of a built-in resource, read as protobuf. It
 // delivers the resource's Go type, such as *corev1.Pod.
 func (c *Client) Builtin(resource schema.GroupVersionResource, filter Filter) Source {
-	return builtinSource{newEndpoint(apiclient.Protobuf(c.config), c.http, resource, filter)}
+	return c.BuiltinWithout(nil, resource, filter)
+}
+
+// BuiltinWithout is Builtin for a cache that never reads the omitted fields.
+func (c *Client) BuiltinWithout(omission Omission, resource schema.GroupVersionResource, filter Filter) Source {
+	config := apiclient.Protobuf(c.config)
+	if omission != nil {
+		config.NegotiatedSerializer = omittingCodecs{scheme.Codecs.WithoutConversion(), omission}
+	}
+	return builtinSource{newEndpoint(config, c.http, resource, filter)}
 }
 
 // Custom returns the Source of a custom resource. It delivers *JSON.
