@@ -98,6 +98,12 @@ func Alone(t T, opts cluster.Options) *Scenario {
 	return begin(t, c, true)
 }
 
+// Beside begins a further scenario on the cluster of one that began Alone.
+func (s *Scenario) Beside(t T) *Scenario {
+	t.Helper()
+	return begin(t, s.Cluster, s.alone)
+}
+
 // startCluster starts one cluster at a time: several at once would starve the running scenarios of CPU.
 func startCluster(t T, opts cluster.Options) (*cluster.Cluster, error) {
 	starting.Lock()

@@ -1,0 +1,129 @@
+// Command bench measures this project's servers beside the VPA's, and prints Markdown tables.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+)
+
+// settings are the sizes and the times of a run.
+type settings struct {
+	workloads, namespaces int
+	idle, backingOff      time.Duration
+	round                 time.Duration // of admissions
+	resized               int
+	loop                  time.Duration // of upstream's updater, while resizing
+	growth                []int         // pods
+	crds                  int
+	fault                 time.Duration
+	rows                  string
+	profiles              string
+}
+
+var (
+	full = settings{
+		workloads: 2000, namespaces: 100, idle: 2 * time.Minute, backingOff: 100 * time.Second, round: 1500 * time.Millisecond,
+		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 25 * time.Second,
+	}
+	quick = settings{
+		workloads: 200, namespaces: 10, idle: 5 * time.Second, round: 300 * time.Millisecond,
+		resized: 100, loop: 10 * time.Second, growth: []int{1500, 15_000}, crds: 200, fault: 10 * time.Second,
+	}
+)
+
+// side is one of the two implementations.
+type side struct {
+	name             string
+	webhook, updater tools.Command
+}
+
+// Results come in pairs, in the order of sides.
+const ours, theirs = 0, 1
+
+var sides = [2]side{{"vpa-breaker", tools.Admission, tools.Updater}, {"VPA", tools.UpstreamAdmission, tools.UpstreamUpdater}}
+
+type section struct {
+	name string
+	run  func(*task, settings)
+}
+
+var sections = []section{{"load", underLoad}, {"growth", growth}, {"resize", resize}, {"safety", safety}, {"crds", manyCRDs}}
+
+func main() {
+	chosen := flag.String("sections", "load,growth,resize,safety,crds", "the sections to run")
+	small := flag.Bool("quick", false, "use small sizes and short times, to try the benchmark itself; its figures mean little")
+	rows := flag.String("rows", "", "run only the rows of the safety table that contain this text")
+	profiles := flag.String("profiles", "", "a folder for pprof profiles of our servers, which are taken outside the measured times")
+	fixed := flag.String("fixed-reply", "", "be the server that shows the machine's limit, on this address; the certificate and key files follow")
+	flag.Parse()
+	if *fixed != "" {
+		fmt.Fprintln(os.Stderr, serveFixedReply(*fixed, flag.Arg(0), flag.Arg(1)))
+		os.Exit(1)
+	}
+	set := full
+	if *small {
+		set = quick
+	}
+	set.rows, set.profiles = *rows, *profiles
+
+	var todo []section
+	for name := range strings.SplitSeq(*chosen, ",") {
+		i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
+		if i < 0 {
+			fmt.Fprintf(os.Stderr, "there is no section %q; choose from %s\n", name, flag.Lookup("sections").DefValue)
+			os.Exit(2)
+		}
+		todo = append(todo, sections[i])
+	}
+	if !runAll(todo, set) {
+		os.Exit(1)
+	}
+}
+
+// runAll reports whether everything could be measured. A missed goal is a result, not a failure.
+func runAll(todo []section, set settings) bool {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	debug.SetGCPercent(400) // this process shares the cores with what it measures
+	for _, side := range sides {
+		for _, command := range []tools.Command{side.webhook, side.updater} {
+			if _, err := tools.Build(ctx, command); err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				return false
+			}
+		}
+	}
+	fmt.Printf("%d cores of %s, %s\n", runtime.NumCPU(), processor(), runtime.Version())
+	ok := true
+	for _, s := range todo {
+		if ctx.Err() != nil {
+			return false
+		}
+		start := time.Now()
+		ok = perform(ctx, s.name, func(t *task) { s.run(t, set) }) && ok
+		fmt.Fprintf(os.Stderr, "%s: took %v\n", s.name, time.Since(start).Round(time.Second))
+	}
+	return ok
+}
+
+func processor() string {
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	for line := range strings.Lines(string(info)) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
+			return strings.TrimSpace(value)
+		}
+	}
+	return runtime.GOARCH
+}

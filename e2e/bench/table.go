@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// pair is one figure for each side.
+type pair [2]float64
+
+// goal judges a pair. The zero value is no goal.
+type goal struct {
+	text string
+	met  func(pair) bool
+}
+
+func ratioAtLeast(r float64) goal {
+	return goal{fmt.Sprintf("≥ %g×", r), func(p pair) bool { return p[ours] >= r*p[theirs] }}
+}
+
+func ratioAtMost(r float64) goal {
+	return goal{fmt.Sprintf("≤ %g×", r), func(p pair) bool { return p[ours] <= r*p[theirs] }}
+}
+
+func atMost(limit float64) goal {
+	return goal{fmt.Sprintf("≤ %g", limit), func(p pair) bool { return p[ours] <= limit }}
+}
+
+func table(title string, columns ...string) {
+	fmt.Printf("\n### %s\n\n", title)
+	cells(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+}
+
+func cells(texts ...string) { fmt.Printf("| %s |\n", strings.Join(texts, " | ")) }
+
+// comparison begins a table for compare.
+func comparison(title string) {
+	table(title, "Measure", sides[ours].name, sides[theirs].name, "Ratio", "Goal")
+}
+
+func compare(measure string, p pair, g goal) {
+	var ratio, verdict string
+	if p[ours] != 0 && p[theirs] != 0 {
+		ratio = figure(p[ours]/p[theirs]) + "×"
+	}
+	if g.met != nil {
+		verdict = g.text + ": **missed**"
+		if g.met(p) {
+			verdict = g.text + ": met"
+		}
+	}
+	cells(measure, figure(p[ours]), figure(p[theirs]), ratio, verdict)
+}
+
+// figure keeps whole numbers whole, and gives others two or three significant digits.
+func figure(x float64) string {
+	switch size := math.Abs(x); {
+	case size >= 100 || x == math.Trunc(x):
+		return strconv.FormatFloat(x, 'f', 0, 64)
+	case size >= 1:
+		return strconv.FormatFloat(x, 'f', 1, 64)
+	default:
+		return strconv.FormatFloat(x, 'g', 2, 64)
+	}
+}
+
+func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
