@@ -33,6 +33,8 @@ type Decision struct {
 	WakeAt time.Time
 	// Quiet means that no call may be made before WakeAt, not even to store State.
 	Quiet bool
+	// Idle means that State holds nothing that the next step needs.
+	Idle  bool
 	Claim ledger.Claim
 	// Outcomes are those of the disruptions that ended in this step.
 	Outcomes []Outcome
@@ -148,6 +150,9 @@ func (r *round) conclude() Decision {
 	} else {
 		Summarize(r.stored, blockedBy(r.stored), r.now)
 	}
+	r.out.Idle = r.stored.Format == 0 && r.out.Due == nil && r.out.Boosted == 0 && r.out.Action.Verb == Nothing &&
+		r.memory.calls.RetryAt.IsZero() && r.memory.failed == nil && (!r.Polled || r.out.Live == r.desired()) &&
+		!r.now.Before(r.memory.lastRound.Add(r.cfg.Interval))
 	return r.out
 }
 

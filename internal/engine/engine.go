@@ -270,10 +270,14 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if job.slotless = job.Action.Verb == decide.Try && decision.Claim.Reserved == 0; job.slotless {
 		e.countSlotless(key.Namespace, 1)
 	}
-	if job.Save == nil && job.Action.Verb == decide.Nothing {
-		return nil
+	if job.Save != nil || job.Action.Verb != decide.Nothing {
+		return job
 	}
-	return job
+	// Most workloads are idle most of the time, and then take no memory here.
+	if decision.Idle && !w.active && w.damage == "" {
+		delete(e.workloads, key)
+	}
+	return nil
 }
 
 // unsaved returns the state to store, if that differs and may be stored now.
