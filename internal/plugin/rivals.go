@@ -20,11 +20,11 @@ func byTarget(vpas []*vpav1.VerticalPodAutoscaler) map[owner.Ref][]*vpav1.Vertic
 	for _, vpa := range vpas {
 		if target := vpa.Spec.TargetRef; target != nil && vpautil.GetUpdateMode(vpa) != vpav1.UpdateModeOff {
 			ref := owner.NewRef(vpa.Namespace, target.APIVersion, target.Kind, target.Name)
-			group := append(groups[ref], vpa)
+			groups[ref] = append(groups[ref], vpa)
+			group := groups[ref]
 			if last := len(group) - 1; last > 0 && vpautil.Stronger(vpa, group[0]) {
 				group[0], group[last] = group[last], group[0]
 			}
-			groups[ref] = group
 		}
 	}
 	return groups

@@ -31,7 +31,7 @@ var (
 // Run plays the story that a seed chooses, with the given guards off. Its error
 // names the broken promise, and ends in the trace that led there.
 func Run(seed uint64, off ...decide.Guard) error {
-	s := newSim(rand.New(rand.NewPCG(seed, 0)), off...) //nolint:gosec // A seed must replay.
+	s := newSim(rand.New(rand.NewPCG(seed, 0)), off...)
 	s.cfg.MaxUnverified = pick(s, 3, 50)
 	s.lossy = pick(s, 0, 0, 0.03)
 	if seed%3 != 1 && s.rng.IntN(5) == 0 {

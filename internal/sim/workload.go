@@ -60,7 +60,7 @@ type workload struct {
 	history     history
 }
 
-func (s *Sim) add(spec spec) *workload {
+func (s *Sim) add(spec spec) {
 	w := &workload{spec: spec, s: s, upAt: map[types.UID]time.Time{}}
 	w.setVPA(&vpav1.VerticalPodAutoscaler{
 		ObjectMeta: metav1.ObjectMeta{Namespace: spec.key.Namespace, Name: spec.key.Name, UID: types.UID("vpa/" + spec.key.String())},
@@ -73,7 +73,6 @@ func (s *Sim) add(spec spec) *workload {
 		w.put(p)
 	}
 	s.workloads, w.cached = append(s.workloads, w), w.view()
-	return w
 }
 
 func (w *workload) has(f fault) bool { return w.s.has(f, w.key.Namespace) }

@@ -70,7 +70,8 @@ func Run(ctx context.Context, env *cli.Env, o *Options) error {
 	defer cancel()
 	caches.Go(func() { env.Caches.Run(ctx) })
 	if err := env.Caches.WaitForSync(ctx); err != nil {
-		return nil //nolint:nilerr // Only a shutdown ends the wait.
+		// Only a shutdown ends the wait.
+		return nil
 	}
 	env.Ready.Set(func() error { return nil })
 
