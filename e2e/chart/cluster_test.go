@@ -28,6 +28,9 @@ admission:
   flags: {status-lease-update-interval: 1s, shutdown-delay: 0}
 `
 
+// scratch names a pod on which the test itself tries the updater's rights.
+const scratch = "scratch"
+
 // release is the packaged chart, on a cluster of its own. Its pods run no container, so the
 // test starts the servers in their place.
 type release struct {
@@ -120,7 +123,7 @@ func (r *release) may(want bool, user, request, namespace string) error {
 func (r *release) lackedNothing(servers ...*scenario.Server) {
 	r.t.Helper()
 	for _, v := range servers {
-		denied := v.Requests(func(q audit.Request) bool { return q.Code == 403 })
+		denied := v.Requests(func(q audit.Request) bool { return q.Code == 403 && q.Name != scratch })
 		must(r.t, expect(len(denied) == 0, "%s was denied: %+v", v.Account.Name, denied))
 		must(r.t, expect(!strings.Contains(v.Log(), "permission"), "%s lacks a permission", v.Account.Name))
 	}

@@ -41,11 +41,18 @@ func TestInstallInShadowModeUpgradeResizeTripAndUninstall(t *testing.T) {
 	web.Waits(v1alpha1.ReasonShadowMode)
 	live.Waits(v1alpha1.ReasonShadowMode)
 	must(t, r.may(false, shadow.Account.User(), "create /pods/eviction", r.Namespace))
+	resize := r.resizeAsUpdater()
+	r.Eventually(func() error { // until the pod runs, the refusal is another
+		err := resize()
+		must(t, expect(err != nil, "a shadow resized a pod"))
+		return expect(strings.Contains(err.Error(), "ValidatingAdmissionPolicy"), "a shadow's resize got %v", err)
+	})
 	shadow.Stop()
 
 	before := r.certificate()
 	r.apply("upgrade", values)
 	must(t, expect(reflect.DeepEqual(before, r.certificate()), "the upgrade changed the certificate or its bundle"))
+	r.Eventually(resize) // the API server takes up a changed policy a moment late
 	r.Updater = r.start(r.NewServer(tools.Updater))
 	standby := r.start(r.NewServer(tools.Updater))
 	hungry.Recommend(scenario.Small)
@@ -97,6 +104,24 @@ func (r *release) certificate() [2][]byte {
 	return both
 }
 
+// resizeAsUpdater creates a pod of no workload, and returns a function that really resizes it.
+func (r *release) resizeAsUpdater() func() error {
+	t := r.t
+	t.Helper()
+	_, err := r.Cluster.Client.CoreV1().Pods(r.Namespace).Create(t.Context(), lonePod(scratch), metav1.CreateOptions{})
+	must(t, err)
+	pods := r.clientOf(r.account(updaterName)).CoreV1().Pods(r.Namespace)
+	return func() error {
+		const patch = `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"200m"}}}]}}`
+		_, err := pods.Patch(t.Context(), scratch, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "resize")
+		return err
+	}
+}
+
+func lonePod(name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Containers: []corev1.Container{scenario.NewContainer("app", scenario.Small)}}}
+}
+
 func (r *release) updaterIsConfined(pod *corev1.Pod) {
 	t := r.t
 	t.Helper()
@@ -104,7 +129,7 @@ func (r *release) updaterIsConfined(pod *corev1.Pod) {
 	refused := func(err error, words string) error {
 		return expect(apierrors.IsForbidden(err) && strings.Contains(err.Error(), words), "want a refusal that says %q, got %v", words, err)
 	}
-	trial := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: corev1.PodSpec{Containers: []corev1.Container{scenario.NewContainer("app", scenario.Small)}}}
+	trial := lonePod("trial")
 	_, err := pods.Create(t.Context(), trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	must(t, err)
 	_, err = pods.Create(t.Context(), trial, metav1.CreateOptions{})
