@@ -61,9 +61,12 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`admission: {tls: {mode: secret, secret: {name: mine}}}`:                          "caBundle",
 		`admission: {flags: {webhook-timeout-seconds: 5}}`:                                "admission.webhook.timeoutSeconds",
 		`admission: {flags: {register-webhook: true, webhook-failure-policy-fail: true}}`: "ignoredNamespaces",
-		`{updater: {enabled: false}, admission: {enabled: false}}`:                        "both false",
-		`{watchNamespace: a, ignoredNamespaces: [b]}`:                                     "watchNamespace",
-		`prometheusRule: {alerts: {VPABreakerOpen: {}}}`:                                  "VPABreakerOpen",
+		`admission: {tls: {mode: certManager}, webhook: {failurePolicy: Fail}}`:           "add cert-manager to",
+		`{watchNamespace: kube-system, admission: {webhook: {failurePolicy: Fail}}}`:      "watchNamespace",
+		`admission: {flags: {feature-gates: CPUStartupBoost=true}, webhook: {reinvocationPolicy: IfNeeded}}`: "boost twice",
+		`{updater: {enabled: false}, admission: {enabled: false}}`:                                           "both false",
+		`{watchNamespace: a, ignoredNamespaces: [b]}`:                                                        "watchNamespace",
+		`prometheusRule: {alerts: {VPABreakerOpen: {}}}`:                                                     "VPABreakerOpen",
 	} {
 		if out, err := template(t, values); err == nil || !strings.Contains(out, want) {
 			t.Errorf("%s: want an error that names %q, got %v", values, want, err)

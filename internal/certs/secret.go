@@ -161,7 +161,9 @@ func (s *Secret) store(ctx context.Context, secret *corev1.Secret, st state) (er
 		return nil
 	}
 	if secret.Data = data; secret.ResourceVersion == "" {
-		_, err = s.config.Client.Create(ctx, secret, metav1.CreateOptions{})
+		if _, err = s.config.Client.Create(ctx, secret, metav1.CreateOptions{}); apierrors.IsForbidden(err) {
+			err = fmt.Errorf("it is missing; create it empty, or run helm upgrade: %w", err)
+		}
 	} else {
 		_, err = s.config.Client.Update(ctx, secret, metav1.UpdateOptions{})
 	}

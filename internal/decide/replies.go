@@ -55,7 +55,7 @@ func (r *round) absorbDisruption(reply Reply) {
 		if reply.Size != nil && !sizing.Same(latest(d), reply.Size) {
 			d.Admitted = reply.Size
 		}
-		r.memory.budgets = wait{}
+		r.memory.budgets, r.memory.resizeFailed = wait{}, false
 		return
 	case Unknown:
 		// The cache or a Check will tell, by the pod's UID.
@@ -66,7 +66,13 @@ func (r *round) absorbDisruption(reply Reply) {
 	case SeveralBudgets:
 		r.budgetRefused(conflictBackoff, Hold{Reason: v1alpha1.ReasonMultipleBudgets, Message: reply.Message})
 	case CannotResize:
-		r.refuseResize(d.UID, latest(d), reply.Message)
+		// The dry run passed a moment ago, so one refusal is no ground for an eviction.
+		if r.memory.resizeFailed || !r.wantsDryRun() {
+			r.refuseResize(d.UID, latest(d), reply.Message)
+		} else {
+			r.backOff(&r.memory.calls, APIBackoff, holdf(v1alpha1.ReasonRequestFailed, "resize pod %s: %s", d.Pod, reply.Message))
+		}
+		r.memory.resizeFailed = true
 	case NotDone:
 	}
 	r.withdraw(d)

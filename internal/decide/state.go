@@ -38,6 +38,8 @@ type memory struct {
 	newest time.Time
 
 	calls, budgets, evidence, unboost, shadow wait
+	// resizeFailed means that the last disruption was a resize that was refused.
+	resizeFailed bool
 	// budgetVersions identifies the budgets that last refused an eviction.
 	budgetVersions string
 

@@ -175,6 +175,19 @@ func TestTheRestFollowACanaryThatALaterWebhookRounded(t *testing.T) {
 	}
 }
 
+func TestAResizeThatIsRefusedAfterItsDryRunGetsASecondTry(t *testing.T) {
+	f := newFixture(4)
+	f.VPA.Spec.UpdatePolicy = &vpav1.PodUpdatePolicy{UpdateMode: new(vpav1.UpdateModeInPlaceOrRecreate)}
+	f.step(0, Result{})
+	for _, want := range []v1alpha1.Method{v1alpha1.MethodResize, v1alpha1.MethodEvict} {
+		f.step(0, f.proofs())
+		f.step(0, Result{Replies: []Reply{{UID: f.Pods[0].UID, Answer: CannotResize}}})
+		if changes := f.step(2*time.Second, Result{}).Action.Changes; len(changes) == 0 || changes[0].Method != want {
+			t.Fatalf("want a dry run by %s, got %+v", want, changes)
+		}
+	}
+}
+
 func TestALostReplyIsSettledByThePodsUID(t *testing.T) {
 	f := newFixture(4)
 	if f.evict(t, Unknown); f.last.Action.Verb != Nothing || f.last.Claim.Slots != 1 {

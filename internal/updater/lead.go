@@ -29,6 +29,8 @@ func (u *updater) lead(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
+	u.leading.Set(1)
+	defer u.leading.Set(0)
 	defer u.report.StepDown()
 	defer u.progress.Suspend()
 	var jobs sync.WaitGroup

@@ -78,6 +78,7 @@ func permissions(env *cli.Env, o *Options) (required []startup.Permission, usefu
 		lock := may(leases, "leases", "", o.election.ResourceNamespace, "get", "update")
 		lock.Name = o.election.ResourceName
 		required = append(required, lock)
+		useful = append(useful, usefulPermission{may(leases, "leases", "", lock.Namespace, "create"), "no updater leads unless the lock exists"})
 	}
 	if !o.policy.Shadow {
 		required = append(required, may("", "pods", "eviction", ns, "create"),

@@ -41,6 +41,7 @@ type updater struct {
 	lease    *lease.Observer
 	own      *watch.Cache[persist.Object]
 	progress *health.Progress
+	leading  prometheus.Gauge
 
 	preflight *preflight.Runner
 	disruptor *disrupt.Disruptor
@@ -62,6 +63,8 @@ func Run(ctx context.Context, env *cli.Env, o *Options) error {
 	if err := u.connect(ctx, o); err != nil {
 		return err
 	}
+	u.leading = prometheus.NewGauge(prometheus.GaugeOpts{Name: "vpa_breaker_leader", Help: "1 while this updater leads and has loaded its state."})
+	env.Metrics.MustRegister(u.leading)
 	env.Live.Set(func() error { return u.progress.Check(time.Now()) })
 
 	var caches sync.WaitGroup

@@ -87,6 +87,8 @@ admission:
     certManager:
       # Empty means a CA of the chart's own: {name: internal, kind: ClusterIssuer}
       issuerRef: {}
+      # Where cert-manager runs. With failurePolicy Fail, it must be among ignoredNamespaces.
+      namespace: cert-manager
     secret:
       # A Secret in the release's namespace, with tls.crt and tls.key.
       name: ""

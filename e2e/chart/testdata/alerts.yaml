@@ -113,6 +113,24 @@ tests:
               description: "On the worst replica, 50% of admissions succeed. Its log has the causes."
               runbook_url: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md#vpabreakersuccessratiolow
 
+  # The failures age out in the silence, and the Lease is still withheld.
+  - interval: 1m
+    input_series:
+      - series: 'vpa_breaker_admission_success_ratio{job="vpa-breaker-admission"}'
+        values: 0.5 0.5 1x20
+      - series: 'vpa_breaker_lease_renewals_total{job="vpa-breaker-admission", result="unhealthy"}'
+        values: 0+6x7 42x15
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: VPABreakerSuccessRatioLow
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The VPA webhook fails to size new pods.
+              description: "On the worst replica, 50% of admissions succeed. Its log has the causes."
+              runbook_url: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md#vpabreakersuccessratiolow
+      - {eval_time: 12m, alertname: VPABreakerSuccessRatioLow, exp_alerts: []}
+
   # A short outage is quiet.
   - interval: 1m
     input_series:
@@ -156,12 +174,12 @@ tests:
               runbook_url: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md#vpabreakercertificateexpiring
       - {eval_time: 32m, alertname: VPABreakerCertificateExpiring, exp_alerts: []}
 
-  # One replica is enough. Then it fails its scrapes, and then it is gone.
+  # One leader is enough. Then both stand by, and then they are gone.
   - interval: 1m
     input_series:
-      - series: 'up{job="vpa-breaker-updater", pod="a"}'
+      - series: 'vpa_breaker_leader{job="vpa-breaker-updater", pod="a"}'
         values: 0x20 stale
-      - series: 'up{job="vpa-breaker-updater", pod="b"}'
+      - series: 'vpa_breaker_leader{job="vpa-breaker-updater", pod="b"}'
         values: 1x14 0x5 stale
     alert_rule_test:
       - {eval_time: 14m, alertname: VPABreakerUpdaterAbsent, exp_alerts: []}
@@ -171,6 +189,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: No updater is running, or Prometheus cannot reach it.
+              summary: No updater is leading, or Prometheus cannot reach it.
               description: "No pod is updated, and pinned sizes expire. Run: kubectl describe -n vpa deployment/vpa-breaker-updater"
               runbook_url: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md#vpabreakerupdaterabsent

@@ -56,23 +56,25 @@ func catalog(kubernetes string) map[Program]source {
 		return source{conda: conda + "=" + kubernetes, url: url, checksums: url + ".sha256"}
 	}
 	minor := kubernetes[:strings.LastIndex(kubernetes, ".")+1]
-	server := func(p Program) source {
-		s := kube("kubernetes-server", p)
-		s.versionArg, s.versionText = "--version", "v"+minor
+	checked := func(s source, versionArgs, versionText string) source {
+		s.versionArg, s.versionText = versionArgs, versionText
 		return s
 	}
+	server := func(p Program) source { return checked(kube("kubernetes-server", p), "--version", "v"+minor) }
 	helm := "https://get.helm.sh/helm-v" + helmVersion + "-" + platform + ".tar.gz"
 	prometheus := github("prometheus", "prometheus/prometheus", prometheusVersion, "prometheus-"+prometheusVersion+".", "sha256sums.txt")
 	release := "golangci-lint-" + golangciVersion + "-"
+
+	linter := github("golangci-lint="+golangciVersion, "golangci/golangci-lint", golangciVersion, release, release+"checksums.txt")
 
 	return map[Program]source{
 		APIServer:         server(APIServer),
 		ControllerManager: server(ControllerManager),
 		Scheduler:         server(Scheduler),
-		Kubectl:           kube("kubernetes-client", Kubectl),
+		Kubectl:           checked(kube("kubernetes-client", Kubectl), "version --client", "Client Version: v"+minor),
 		Etcd:              github("etcd", "etcd-io/etcd", etcdVersion, "etcd-v"+etcdVersion+"-", "SHA256SUMS"),
-		Helm:              {conda: "kubernetes-helm=" + helmVersion, url: helm, checksums: helm + ".sha256sum"},
-		GolangciLint:      github("golangci-lint="+golangciVersion, "golangci/golangci-lint", golangciVersion, release, release+"checksums.txt"),
+		Helm:              {conda: "kubernetes-helm=" + helmVersion, url: helm, checksums: helm + ".sha256sum", versionArg: "version", versionText: `"v4.`},
+		GolangciLint:      checked(linter, "--version", "version "+golangciVersion),
 		Prometheus:        prometheus,
 		Promtool:          {debian: []string{"promtool", "prometheus"}, url: prometheus.url, checksums: prometheus.checksums},
 	}

@@ -88,7 +88,7 @@ func onMachine(ctx context.Context, p Program, src source) string {
 		if src.versionArg == "" {
 			return path
 		}
-		if out, err := proc.Output(ctx, "", path, src.versionArg); err == nil && strings.Contains(out, src.versionText) {
+		if out, err := proc.Output(ctx, "", path, strings.Fields(src.versionArg)...); err == nil && strings.Contains(out, src.versionText) {
 			return path
 		}
 	}

@@ -25,8 +25,8 @@ VPABreakerBudgetNeverAllows:
   description: {{ `The cause is {{ $labels.reason }}. Run: kubectl get pdb -n {{ $labels.namespace }}` | quote }}
   reasoned: true
 VPABreakerUpdaterAbsent:
-  expr: absent(up{ {{- $updater }}} == 1)
-  summary: No updater is running, or Prometheus cannot reach it.
+  expr: absent(vpa_breaker_leader{ {{- $updater }}} == 1)
+  summary: No updater is leading, or Prometheus cannot reach it.
   description: "No pod is updated, and pinned sizes expire. Run: kubectl describe -n {{ .Release.Namespace }} deployment/{{ $name }}-updater"
 {{- end }}
 
@@ -44,8 +44,11 @@ VPABreakerCacheStale:
   description: {{ `The cache of {{ $labels.resource }} in {{ $labels.job }} is stale. Its log has the API server's reply.` | quote }}
 
 {{- with $servers.admission }}
+{{- $ratio := printf "vpa_breaker_admission_success_ratio{%s}" $admission }}
+{{- $least := get .flags "health-min-success-ratio" | default "0.9" }}
+{{- /* A low ratio stops the traffic, and so ages out while the Lease is still withheld. */}}
 VPABreakerSuccessRatioLow:
-  expr: min(vpa_breaker_admission_success_ratio{ {{- $admission }}}) < {{ get .flags "health-min-success-ratio" | default "0.9" }}
+  expr: min({{ $ratio }}) < {{ $least }} or (min(min_over_time({{ $ratio }}[2h])) < {{ $least }} and sum(increase(vpa_breaker_lease_renewals_total{ {{- $admission }}, result="unhealthy"}[3m])) > 0)
   summary: The VPA webhook fails to size new pods.
   description: {{ `On the worst replica, {{ $value | humanizePercentage }} of admissions succeed. Its log has the causes.` | quote }}
 VPABreakerCertificateExpiring:

@@ -42,6 +42,18 @@
 {{- fail (printf "admission.flags.%s has no effect, as the chart registers the webhook: set %s" $flag $value) }}
 {{- end }}
 {{- end }}
+{{- if eq $webhook.failurePolicy "Fail" }}
+{{- if has $.Values.watchNamespace (list "kube-system" $.Release.Namespace) }}
+{{- fail "admission.webhook.failurePolicy Fail leaves kube-system and the release's namespace alone: set another watchNamespace" }}
+{{- end }}
+{{- $issuer := $tls.certManager.namespace }}
+{{- if and (eq $tls.mode "certManager") (has $.Values.watchNamespace (list "" $issuer)) (not (has $issuer (concat ($.Values.ignoredNamespaces | default list) (list "kube-system" $.Release.Namespace)))) }}
+{{- fail (printf "admission.webhook.failurePolicy Fail could keep cert-manager from issuing the webhook's certificate: add %s to ignoredNamespaces" $issuer) }}
+{{- end }}
+{{- end }}
+{{- if and (eq $webhook.reinvocationPolicy "IfNeeded") (regexMatch "(?i)(CPUStartupBoost|AllAlpha) *= *(t|1)" (get $flags "feature-gates")) }}
+{{- fail "admission.webhook.reinvocationPolicy IfNeeded would apply a startup boost twice: set Never, or turn CPUStartupBoost off" }}
+{{- end }}
 {{- if eq (get $flags "webhook-failure-policy-fail") "true" }}
 {{- $ignored := get $flags "ignored-vpa-object-namespaces" | nospace | splitList "," }}
 {{- range list "kube-system" $.Release.Namespace }}
