@@ -35,7 +35,7 @@ type settings struct {
 var (
 	full = settings{
 		workloads: 2000, namespaces: 100, idle: 2 * time.Minute, backingOff: 100 * time.Second, round: 1500 * time.Millisecond,
-		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 25 * time.Second,
+		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 20 * time.Second,
 	}
 	quick = settings{
 		workloads: 200, namespaces: 10, idle: 5 * time.Second, round: 300 * time.Millisecond,

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// With four replicas upstream needs two loops, the fewest that its default tolerance allows.
+	// With four replicas upstream can finish in two loops, the fewest that its default tolerance allows.
 	resizedReplicas = 4
 	// timedAlone is how many workloads of ours are given their recommendation singly, to time the reaction.
 	timedAlone = 3

@@ -36,8 +36,9 @@ updater:
     repository: ""
     # If set, used in place of the tag: sha256:...
     digest: ""
+  # The request suits 10,000 pods and the limit 150,000. See docs/performance.md.
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 1Gi}
   podDisruptionBudget:
     enabled: true
@@ -99,6 +100,7 @@ admission:
     repository: ""
     # If set, used in place of the tag: sha256:...
     digest: ""
+  # The request suits 10,000 pods and the limit 150,000. See docs/performance.md.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
