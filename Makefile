@@ -60,6 +60,8 @@ test-release: ## Check the images and go install; it compiles for two architectu
 sim: ## Run the simulation on 100,000 seeds
 	GOGC=800 go test -timeout 2h ./internal/sim -run '^TestSeeds$$' -seeds 100000
 
+# The linter's cache holds paths, so one that is shared misreads a second checkout.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint: ## Run go vet and golangci-lint
 	go vet -tags slow ./...
 	lint=$$(go run ./e2e/internal/tools/provide golangci-lint) && "$$lint" run && cd hack/image && "$$lint" run
