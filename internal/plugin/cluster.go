@@ -33,7 +33,7 @@ type cluster struct {
 }
 
 // load keeps a view of one namespace, or of all, until ctx ends.
-func (s *session) load(ctx context.Context, namespace string, nodeFit bool) (*cluster, error) {
+func (s *invocation) load(ctx context.Context, namespace string, nodeFit bool) (*cluster, error) {
 	// This fails at once and by name, where a cache would keep trying.
 	if _, err := s.dynamic.Resource(owner.VPAResource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, fmt.Errorf("list VPAs: %w", err)
@@ -111,7 +111,7 @@ func (s subject) isVPA() bool {
 func (s subject) isPod() bool { return s.is("po", "pod", "pods") }
 
 // findVPA returns the VPA that governs a subject.
-func (s *session) findVPA(ctx context.Context, c *cluster, sub subject) (types.NamespacedName, error) {
+func (s *invocation) findVPA(ctx context.Context, c *cluster, sub subject) (types.NamespacedName, error) {
 	key := types.NamespacedName{Namespace: s.namespace, Name: sub.name}
 	if sub.isVPA() {
 		return key, nil
@@ -144,7 +144,7 @@ func (s *session) findVPA(ctx context.Context, c *cluster, sub subject) (types.N
 	return key, fmt.Errorf("no VPA governs %s/%s in namespace %s", sub.kind, sub.name, s.namespace)
 }
 
-func (s *session) refOf(sub subject) (owner.Ref, error) {
+func (s *invocation) refOf(sub subject) (owner.Ref, error) {
 	mapper, err := s.kube.ToRESTMapper()
 	if err != nil {
 		return owner.Ref{}, err

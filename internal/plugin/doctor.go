@@ -61,7 +61,7 @@ func (d *diagnosis) text(p *page) {
 	p.row(fmt.Sprintf("VPAs: %d. Tested by dry run: %d. Findings: %d.", d.VPAs, d.Tested, len(d.Findings)))
 }
 
-func (s *session) doctorCommand() *cobra.Command {
+func (s *invocation) doctorCommand() *cobra.Command {
 	var all, nodeFit bool
 	command := &cobra.Command{
 		Use: "doctor", Short: "Test any VPA installation by dry run; exit 1 if evictions would loop or lose pods", Args: cobra.NoArgs,
@@ -79,7 +79,7 @@ func (s *session) doctorCommand() *cobra.Command {
 	return command
 }
 
-func (s *session) doctor(ctx context.Context, nodeFit bool) error {
+func (s *invocation) doctor(ctx context.Context, nodeFit bool) error {
 	c, err := s.load(ctx, s.namespace, nodeFit)
 	if err != nil {
 		return err

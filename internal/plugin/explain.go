@@ -49,7 +49,7 @@ type gateLine struct {
 	Message string          `json:"message,omitempty"`
 }
 
-func (s *session) explainCommand() *cobra.Command {
+func (s *invocation) explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "explain (VPA | TYPE/NAME)", Short: "Say why a VPA's, workload's or pod's size is what it is", Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -64,7 +64,7 @@ func (s *session) explainCommand() *cobra.Command {
 	}
 }
 
-func (s *session) explain(ctx context.Context, sub subject) error {
+func (s *invocation) explain(ctx context.Context, sub subject) error {
 	in, err := s.findInstallation(ctx)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (s *session) explain(ctx context.Context, sub subject) error {
 }
 
 // addWorld fills in what the updater would know of the whole cluster.
-func (s *session) addWorld(ctx context.Context, e *explanation, snapshot *decide.Snapshot, in *installation, cfg *engine.Config, key types.NamespacedName) error {
+func (s *invocation) addWorld(ctx context.Context, e *explanation, snapshot *decide.Snapshot, in *installation, cfg *engine.Config, key types.NamespacedName) error {
 	own := cmp.Or(in.own, &persist.Object{})
 	conditions := engine.Conditions{Controls: own.Controls}
 	if name, timeout := in.options.Lease(in.namespace); name.Namespace == "" && name.Name != "" {

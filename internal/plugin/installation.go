@@ -36,7 +36,7 @@ type installation struct {
 // hidden reports whether an error means only that there is nothing for this user to see.
 func hidden(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
 
-func (s *session) findInstallation(ctx context.Context) (*installation, error) {
+func (s *invocation) findInstallation(ctx context.Context) (*installation, error) {
 	flags := cli.NewFlags("updater", ":8943")
 	in := &installation{namespace: s.updaterNamespace, options: updater.AddFlags(flags)}
 
@@ -67,7 +67,7 @@ func (s *session) findInstallation(ctx context.Context) (*installation, error) {
 	return in, err
 }
 
-func (s *session) namespaceOfLease(ctx context.Context) (string, error) {
+func (s *invocation) namespaceOfLease(ctx context.Context) (string, error) {
 	leases, err := s.client.CoordinationV1().Leases("").List(ctx,
 		metav1.ListOptions{FieldSelector: metav1.ObjectNameField + "=" + status.AdmissionControllerStatusName})
 	if err != nil || len(leases.Items) != 1 {
@@ -78,7 +78,7 @@ func (s *session) namespaceOfLease(ctx context.Context) (string, error) {
 
 var errNoUpdater = errors.New("the updater's namespace cannot be found; give --updater-namespace")
 
-func (s *session) breakers(ctx context.Context, namespace, fields string) ([]*persist.Object, error) {
+func (s *invocation) breakers(ctx context.Context, namespace, fields string) ([]*persist.Object, error) {
 	list, err := s.dynamic.Resource(v1alpha1.Resource).Namespace(namespace).List(ctx, metav1.ListOptions{FieldSelector: fields})
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func (f *format) Set(value string) error {
 // report is a command's result. Its fields are the JSON and YAML form.
 type report interface{ text(*page) }
 
-func (s *session) print(r report) error {
+func (s *invocation) print(r report) error {
 	var out []byte
 	var err error
 	switch s.output {

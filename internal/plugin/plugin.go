@@ -28,8 +28,8 @@ const (
 // errUnsafe is doctor's verdict, which it has printed already.
 var errUnsafe = errors.New("evictions are not safe")
 
-// session is what every subcommand has, once the flags are parsed.
-type session struct {
+// invocation is what every subcommand has, once the flags are parsed.
+type invocation struct {
 	genericiooptions.IOStreams
 	kube             *genericclioptions.ConfigFlags
 	output           format
@@ -46,7 +46,7 @@ type session struct {
 // Main runs one command, and returns the exit code.
 func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	klog.SetLogger(logr.Discard())
-	s := &session{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
+	s := &invocation{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
 	root := &cobra.Command{
 		Use:           "kubectl-vpa_breaker",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl vpa-breaker"},
@@ -78,7 +78,7 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 	}
 }
 
-func (s *session) connect() error {
+func (s *invocation) connect() error {
 	var err error
 	if s.namespace, s.chosen, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return err

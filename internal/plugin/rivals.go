@@ -38,7 +38,7 @@ func (d *diagnosis) rivalVPAs(vpas []*vpav1.VerticalPodAutoscaler) {
 	}
 }
 
-func (s *session) rivalHPAs(ctx context.Context, d *diagnosis, vpas []*vpav1.VerticalPodAutoscaler) error {
+func (s *invocation) rivalHPAs(ctx context.Context, d *diagnosis, vpas []*vpav1.VerticalPodAutoscaler) error {
 	hpas, err := s.client.AutoscalingV2().HorizontalPodAutoscalers(s.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return d.unchecked("HPAConflict", err)
@@ -86,7 +86,7 @@ func controlled(vpa *vpav1.VerticalPodAutoscaler, container string, resource cor
 	}
 }
 
-func (s *session) rivalUpdaters(ctx context.Context, d *diagnosis) error {
+func (s *invocation) rivalUpdaters(ctx context.Context, d *diagnosis) error {
 	var names []string
 	active := 0
 	for options := (metav1.ListOptions{Limit: 500}); ; {

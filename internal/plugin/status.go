@@ -52,7 +52,7 @@ func standingOf(o *persist.Object, paused bool) standing {
 	return st
 }
 
-func (s *session) statusCommand() *cobra.Command {
+func (s *invocation) statusCommand() *cobra.Command {
 	var all bool
 	command := &cobra.Command{
 		Use: "status", Short: "List the breakers of the cluster and of each VPA", Args: cobra.NoArgs,
@@ -67,7 +67,7 @@ func (s *session) statusCommand() *cobra.Command {
 	return command
 }
 
-func (s *session) status(ctx context.Context) error {
+func (s *invocation) status(ctx context.Context) error {
 	vpas, err := s.dynamic.Resource(owner.VPAResource).Namespace(s.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("list VPAs: %w", err)

@@ -32,7 +32,7 @@ type steerReport struct {
 
 func (r steerReport) text(p *page) { p.row(r.Object + " " + r.Result) }
 
-func (s *session) steeringCommands() []*cobra.Command {
+func (s *invocation) steeringCommands() []*cobra.Command {
 	command := func(verb, short string, o order) *cobra.Command {
 		return &cobra.Command{
 			Use: verb + " (VPA | TYPE/NAME | cluster)", Short: short, Args: cobra.RangeArgs(1, 2),
@@ -52,7 +52,7 @@ func (s *session) steeringCommands() []*cobra.Command {
 	}
 }
 
-func (s *session) steer(ctx context.Context, args []string, o order) (object string, _ error) {
+func (s *invocation) steer(ctx context.Context, args []string, o order) (object string, _ error) {
 	if len(args) == 1 && args[0] == "cluster" {
 		return "cluster", s.steerCluster(ctx, o)
 	}
@@ -83,7 +83,7 @@ func (s *session) steer(ctx context.Context, args []string, o order) (object str
 }
 
 // steerCluster creates the cluster's object to carry a pause, and removes it after.
-func (s *session) steerCluster(ctx context.Context, o order) error {
+func (s *invocation) steerCluster(ctx context.Context, o order) error {
 	in, err := s.findInstallation(ctx)
 	if err != nil {
 		return err
