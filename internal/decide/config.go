@@ -109,9 +109,6 @@ func (c *Config) preflightBackoff() breaker.Backoff {
 }
 
 var (
-	// APIBackoff paces calls that have failed.
-	APIBackoff = breaker.Backoff{Initial: 800 * time.Millisecond, Max: 30 * time.Second, Jitter: 1, ResetAfter: 2 * time.Minute}
-
 	budgetBackoff   = breaker.Backoff{Initial: 20 * time.Second, Max: time.Minute, Jitter: 0.1, ResetAfter: 5 * time.Minute}
 	conflictBackoff = breaker.Backoff{Initial: 3 * time.Minute, Max: 3 * time.Minute, Jitter: 0.1}
 )

@@ -17,7 +17,7 @@ func (r *round) absorb(result Result) {
 	m := r.memory
 	switch f := result.Failure; {
 	case f != nil && !f.Shared:
-		r.backOff(&m.calls, APIBackoff, Hold{Reason: v1alpha1.ReasonRequestFailed, Message: f.Message})
+		r.backOff(&m.calls, breaker.API, Hold{Reason: v1alpha1.ReasonRequestFailed, Message: f.Message})
 		if after := r.now.Add(f.RetryAfter); after.After(m.calls.RetryAt) {
 			m.calls.RetryAt = after
 		}
@@ -70,7 +70,7 @@ func (r *round) absorbDisruption(reply Reply) {
 		if r.memory.resizeFailed || !r.wantsDryRun() {
 			r.refuseResize(d.UID, latest(d), reply.Message)
 		} else {
-			r.backOff(&r.memory.calls, APIBackoff, holdf(v1alpha1.ReasonRequestFailed, "resize pod %s: %s", d.Pod, reply.Message))
+			r.backOff(&r.memory.calls, breaker.API, holdf(v1alpha1.ReasonRequestFailed, "resize pod %s: %s", d.Pod, reply.Message))
 		}
 		r.memory.resizeFailed = true
 	case NotDone:

@@ -32,7 +32,7 @@ func (a *apiHealth) start(job *Job) {
 func (a *apiHealth) finish(job *Job, failure *decide.Failure, now time.Time, noise float64) {
 	switch {
 	case failure != nil && failure.Shared:
-		a.breaker, a.message = a.breaker.Trip(now, decide.APIBackoff, noise), failure.Message
+		a.breaker, a.message = a.breaker.Trip(now, breaker.API, noise), failure.Message
 		a.failed = job.Key
 		if after := now.Add(failure.RetryAfter); after.After(a.breaker.RetryAt) {
 			a.breaker.RetryAt = after

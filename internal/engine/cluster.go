@@ -17,7 +17,7 @@ import (
 func (e *Engine) stepCluster(now time.Time) *Job {
 	w := &e.cluster
 	if f := w.result.Failure; f != nil && !f.Shared {
-		e.clusterRetry = e.clusterRetry.Trip(now, decide.APIBackoff, e.cfg.Noise())
+		e.clusterRetry = e.clusterRetry.Trip(now, breaker.API, e.cfg.Noise())
 	}
 	w.result = decide.Result{}
 

@@ -30,6 +30,9 @@ type Backoff struct {
 	ResetAfter time.Duration
 }
 
+// API is the backoff toward a failing API server.
+var API = Backoff{Initial: 800 * time.Millisecond, Max: 30 * time.Second, Jitter: 1, ResetAfter: 2 * time.Minute}
+
 // Wait returns the wait after the given number of trips. Noise is in [0, 1).
 func (b Backoff) Wait(trips int, noise float64) time.Duration {
 	wait := min(b.Initial, b.Max)
