@@ -30,11 +30,14 @@ func TestLeaseStopsWhenAdmissionsFailAndUpstreamsUpdaterWithIt(t *testing.T) {
 	s := begin(t)
 	s.StartWebhook(tools.Admission)
 	s.StartUpdater(tools.UpstreamUpdater)
-	web := failingWidget(s)
+	// Upstream's updater remembers one slow read of a /scale as an error for ten
+	// minutes, so the workload that it must update in the end is a Deployment.
+	web := s.Deployment("web")
+	failing := failingWidget(s)
 
 	var callers sync.WaitGroup
 	for range 5 {
-		callers.Go(func() { _, _ = web.TryPod() })
+		callers.Go(func() { _, _ = failing.TryPod() })
 	}
 	callers.Wait()
 	unhealthy := time.Now()
