@@ -24,7 +24,8 @@ func (r *round) needsProof(c *candidate) bool {
 
 // act turns what has passed the gates into the step's one action.
 func (r *round) act() {
-	if r.memory.inRound = false; len(r.out.Due) == 0 {
+	r.memory.inRound = false
+	if len(r.out.Due) == 0 {
 		r.memory.shadow = wait{}
 	}
 	if !r.mayAct() {
@@ -133,7 +134,8 @@ func (r *round) disrupt(candidates []candidate) {
 			d.Admitted = c.proof
 		}
 		if c.Method == v1alpha1.MethodResize {
-			if d.Restarts = p.Restarts(); p.RestartsOnResize() {
+			d.Restarts = p.Restarts()
+			if p.RestartsOnResize() {
 				d.Restarts++
 			}
 		} else {

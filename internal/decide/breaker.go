@@ -156,7 +156,8 @@ func (r *round) liftPin(method v1alpha1.Method) bool {
 	if r.aim != probe || pin == nil || method != v1alpha1.MethodEvict {
 		return true
 	}
-	if r.lifted = true; !pin.Expires.IsZero() {
+	r.lifted = true
+	if !pin.Expires.IsZero() {
 		r.memory.liftedAt = r.now
 	}
 	return r.reached(r.memory.liftedAt.Add(pinDelay))

@@ -51,7 +51,8 @@ func (r *round) allowedBy(b *Budget) int {
 		if !p.Live() || !b.Selector.Matches(p.Labels) {
 			continue
 		}
-		if selected++; !p.Ready || r.disruptionOf(p.UID) != nil && !r.memory.tracks[p.UID].landed {
+		selected++
+		if !p.Ready || r.disruptionOf(p.UID) != nil && !r.memory.tracks[p.UID].landed {
 			down++
 		}
 	}

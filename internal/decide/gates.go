@@ -64,7 +64,8 @@ func (r *round) passGates() {
 			continue
 		}
 		verdict := GateVerdict{Guard: gate.guard, Hold: gate.pass(r)}
-		if verdict.Passed = len(r.candidates); verdict.Passed > 0 {
+		verdict.Passed = len(r.candidates)
+		if verdict.Passed > 0 {
 			verdict.Hold = Hold{}
 		}
 		r.out.Gates, r.out.Hold = append(r.out.Gates, verdict), verdict.Hold
@@ -101,7 +102,8 @@ func (r *round) take(n int, hold Hold) Hold {
 		if r.free(c) {
 			return Hold{}
 		}
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return hold
 		}
 		return Hold{}

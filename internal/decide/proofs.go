@@ -2,10 +2,8 @@ package decide
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
@@ -13,35 +11,6 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
-
-// secondTry is the wait before a failed preflight is confirmed. The webhook may
-// see a new recommendation a moment after we do.
-const secondTry = 2 * time.Second
-
-// trialKey names the pods for which a failed preflight speaks. With no owner it
-// speaks for the whole workload.
-type trialKey struct {
-	rollback bool
-	owner    types.UID
-	node     string
-	size     string
-}
-
-// keys returns the workload's key, and that of the pods like this one.
-func (r *round) keys(p *pods.Pod) (all, alike trialKey) {
-	all = trialKey{rollback: r.aim == rollback}
-	alike = trialKey{rollback: all.rollback, owner: p.Owner.UID, size: sizing.Describe(p.Size)}
-	if p.Owner.Kind == "DaemonSet" {
-		alike.node = p.Seat
-	}
-	return all, alike
-}
-
-func fromPreflight(reason v1alpha1.Reason) bool {
-	return slices.Contains([]v1alpha1.Reason{
-		v1alpha1.ReasonPreflightMismatch, v1alpha1.ReasonPreflightRefused, v1alpha1.ReasonQuotaExceeded, v1alpha1.ReasonNoNodeFits,
-	}, reason)
-}
 
 // weighProofs marks the candidates whose dry runs all passed. A proof holds for
 // this step alone.
@@ -51,7 +20,7 @@ func (r *round) weighProofs(result Result) {
 	}
 	underWay := r.Grant.Growth.Plus(r.memory.growthAtTry.Beyond(r.Grant.Growth))
 	failed := map[trialKey]Hold{}
-	var passed []*candidate
+	var passed []*pods.Pod
 	for i := range result.Proofs {
 		proof := &result.Proofs[i]
 		at := slices.IndexFunc(r.candidates, func(c candidate) bool { return c.Pod.UID == proof.Pod.UID && c.Method == proof.Method })
@@ -68,28 +37,24 @@ func (r *round) weighProofs(result Result) {
 		if !hold.Set() && c.proof == nil {
 			hold = r.weighQuotas(proof, &underWay)
 		}
-		switch all, alike := r.keys(c.Pod); {
+		switch {
 		case !hold.Set():
-			c.proof, passed = c.Size, append(passed, c)
-			if proof.Trial != nil {
-				c.proof = proof.Trial.Given(c.Size)
-			}
+			c.proof, passed = proof.given(c.Size), append(passed, c.Pod)
 		case len(passed) > 0 && (hold.Reason == v1alpha1.ReasonQuotaSettling || hold.Reason == v1alpha1.ReasonQuotaExceeded):
 			// The quota has room for a part of the batch.
-		case hold.Reason == v1alpha1.ReasonNoNodeFits || hold.Reason == v1alpha1.ReasonNoImprovement:
-			failed[alike] = hold
 		default:
-			failed[all] = hold
+			failed[r.keyOf(c.Pod, hold.Reason)] = hold
 		}
 	}
-	for _, c := range passed {
-		all, alike := r.keys(c.Pod)
-		r.notePassed(all, failed)
-		r.notePassed(alike, failed)
+	r.noteTrials(passed, failed)
+}
+
+// given returns the trial pod's size, or the wanted one if the run was skipped.
+func (p *Proof) given(wanted v1alpha1.Size) v1alpha1.Size {
+	if p.Trial == nil {
+		return wanted
 	}
-	for key, hold := range failed {
-		r.noteFailed(key, hold)
-	}
+	return p.Trial.Given(wanted)
 }
 
 // givesUpResize reports whether a refusal rules the resize out. One that may pass
@@ -103,32 +68,6 @@ func (r *round) givesUpResize(c *candidate, proof *Proof) bool {
 		return true
 	}
 	return proof.Refusal.Reason == v1alpha1.ReasonResizeInfeasible
-}
-
-func (r *round) notePassed(key trialKey, failed map[trialKey]Hold) {
-	if w, known := r.memory.failed[key]; known && !failed[key].Set() {
-		r.memory.failed[key] = wait{Breaker: w.Close(r.now)}
-	}
-}
-
-func (r *round) noteFailed(key trialKey, hold Hold) {
-	w := r.memory.failed[key]
-	if all := (trialKey{rollback: key.rollback}); key != all && r.memory.failed[all].hold.Set() {
-		// The fault has narrowed to some pods. It was reported already.
-		w.hold = r.memory.failed[all].hold
-		delete(r.memory.failed, all)
-	}
-	w.confirmed = w.hold.Set() && w.hold.Reason != v1alpha1.ReasonQuotaSettling && hold.Reason != v1alpha1.ReasonQuotaSettling
-	if w.confirmed {
-		r.backOff(&w, r.cfg.preflightBackoff(), hold)
-	} else {
-		w.hold, w.RetryAt = hold, r.now.Add(min(secondTry, r.cfg.PreflightMax))
-	}
-	put(&r.memory.failed, key, w)
-	if w.confirmed && hold.Reason == v1alpha1.ReasonPreflightMismatch {
-		// Admission has changed since the canary passed.
-		r.stored.Proven = nil
-	}
 }
 
 // weigh says what is wrong with the pod that would come up.
@@ -195,39 +134,8 @@ func (r *round) weighQuotas(proof *Proof, underWay *ledger.Footprint) Hold {
 }
 
 func amount(n int64, dimension ledger.Dimension) string {
-	if dimension == ledger.RequestsCPU || dimension == ledger.LimitsCPU {
+	if dimension.CPU() {
 		return v1alpha1.Millicores(n).String()
 	}
 	return resource.NewQuantity(n, resource.BinarySI).String()
-}
-
-// preflightNotFailing holds the pods whose dry run has failed, and tries one of
-// them again when its wait is over. That takes no slot, so a fault costs the
-// other workloads nothing.
-func (r *round) preflightNotFailing() Hold {
-	confirmed := false
-	hold := r.keep(func(c *candidate) Hold {
-		if !r.needsProof(c) {
-			return Hold{}
-		}
-		var w wait
-		if len(r.memory.failed) > 0 {
-			all, alike := r.keys(c.Pod)
-			if w = r.memory.failed[all]; !w.hold.Set() {
-				w = r.memory.failed[alike]
-			}
-		}
-		switch newest := r.memory.newest; {
-		case w.hold.Set() && r.retry == nil && r.reached(w.RetryAt):
-			r.retry = new(*c)
-		case !w.hold.Set() && !newest.IsZero() && c.Pod.Created.After(newest):
-			r.stranger = new(*c)
-		}
-		confirmed = confirmed || w.confirmed || w.hold.Reason == v1alpha1.ReasonQuotaSettling
-		return w.hold
-	})
-	if !confirmed {
-		return Hold{}
-	}
-	return hold
 }

@@ -6,9 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/pods"
-	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -30,7 +28,8 @@ func (r *round) followEviction(d *v1alpha1.Disruption, t *track) verdict {
 	}
 	p := r.byUID[d.Replacement]
 	if d.Doubted && p != nil {
-		if d.Doubted = !r.rightSize(d, p); d.Doubted {
+		d.Doubted = !r.rightSize(d, p)
+		if d.Doubted {
 			return r.wrongSize(d, t, p)
 		}
 	}
@@ -79,7 +78,8 @@ func (r *round) awaitReplacement(d *v1alpha1.Disruption, t *track) verdict {
 		return verdict{outcome: Abandoned}
 	}
 	// A custom target's /scale is not watched: read it before laying blame.
-	if r.setDeadline(d, r.outstays(d)); !r.overdue(d.Deadline.Time) || !r.askedSince(d, t, d.Deadline.Time) {
+	r.setDeadline(d, r.outstays(d))
+	if !r.overdue(d.Deadline.Time) || !r.askedSince(d, t, d.Deadline.Time) {
 		return verdict{}
 	}
 	if r.RollingOut {
@@ -138,94 +138,5 @@ func (r *round) markSeen() {
 		if r.isNew(p) {
 			seen.Pods = append(seen.Pods, p.UID)
 		}
-	}
-}
-
-// rightSize accepts any size that was expected since the eviction, and one that
-// a later webhook has adjusted within the recommended range.
-func (r *round) rightSize(d *v1alpha1.Disruption, p *pods.Pod) bool {
-	for _, to := range d.To {
-		if sizing.Same(to, p.Given(to)) {
-			expect(d, to)
-			return true
-		}
-	}
-	if d.Admitted != nil && sizing.Same(d.Admitted, p.Given(d.Admitted)) {
-		return true
-	}
-	if d.Role == v1alpha1.RoleRollback {
-		return false
-	}
-	// A follower may be admitted just after a failure beside it has pinned a size.
-	if pin := r.stored.Pin; pin != nil && d.Role == v1alpha1.RoleFollower && sizing.Same(pin.Size, p.Given(pin.Size)) {
-		return true
-	}
-	return r.settled(p) && !sizing.Same(d.From, p.Size)
-}
-
-// wrongSize blames a replacement at once if no webhook has touched it. Otherwise
-// the webhook may know a recommendation that we have not seen yet, or never will.
-func (r *round) wrongSize(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict {
-	if r.stored.Proven = nil; t.doubtedAt.IsZero() {
-		t.doubtedAt = r.now
-	}
-	switch {
-	case p.Sized && !r.reached(t.doubtedAt.Add(secondTry)):
-		return verdict{}
-	case p.Sized && len(d.To) > 1 && !sizing.Same(d.From, p.Size) && r.stored.Breaker.RetryAt.IsZero():
-		return verdict{outcome: Inconclusive}
-	default:
-		return failure(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
-			p.Name, sizing.Describe(p.Size), sizing.Describe(latest(d)))
-	}
-}
-
-// settled reports whether a pod that a webhook has sized would not fall due again.
-func (r *round) settled(p *pods.Pod) bool {
-	v := r.Judge.Verdict(p.Shape)
-	return p.Sized && (!v.Changes || !v.Priority.OutsideRecommendedRange)
-}
-
-// longestGrace is the most of a grace period for which a slot is held.
-const longestGrace = 2 * time.Minute
-
-// countSlots claims a slot and quota for each disruption that awaits a Ready pod.
-// Every slot has a deadline, so that no workload can stall the cluster.
-func (r *round) countSlots() {
-	for i := range r.stored.Disruptions {
-		d := &r.stored.Disruptions[i]
-		if r.memory.tracks[d.UID].landed {
-			continue
-		}
-		if d.Method == v1alpha1.MethodEvict {
-			growth := ledger.FootprintOf(latest(d))
-			if d.Replacement != "" {
-				growth = growth.Beyond(ledger.FootprintOf(d.From))
-			}
-			r.out.Claim.Growth = r.out.Claim.Growth.Plus(growth)
-		}
-		if p := r.byUID[d.UID]; d.Method == v1alpha1.MethodResize && p != nil && p.RestartsOnResize() {
-			r.out.Claim.Restarting++
-		}
-		if !r.slotReleased(d) {
-			r.out.Claim.Slots++
-		}
-	}
-}
-
-func (r *round) slotReleased(d *v1alpha1.Disruption) bool {
-	old := r.byUID[d.UID]
-	switch {
-	case !counted(d.Role, d.WasReady):
-		return true
-	case old != nil && !r.shown(d):
-		return false
-	case d.Method == v1alpha1.MethodResize && old != nil && resizeWaits(old):
-		return old.Resize == pods.ResizeDeferred || r.reached(d.At.Add(min(promptResize, r.cfg.ReplacementTimeout)))
-	case old != nil && old.Terminating && d.Replacement == "":
-		return r.reached(d.At.Add(min(grace(d), longestGrace) + r.cfg.ReplacementTimeout))
-	default:
-		// The verdict comes first unless the grace period is a long one.
-		return r.overdue(d.At.Add(2 * (longestGrace + r.cfg.ReplacementTimeout)))
 	}
 }

@@ -84,7 +84,8 @@ func (r *round) absorbCheck(reply Reply) {
 		return
 	}
 	t := r.memory.tracks[d.UID]
-	if t.checkedAt, t.askedAt = r.now, r.now; reply.Answer == Done && t.doneAt.IsZero() {
+	t.checkedAt, t.askedAt = r.now, r.now
+	if reply.Answer == Done && t.doneAt.IsZero() {
 		t.doneAt = r.now
 	}
 	put(&r.memory.tracks, d.UID, t)

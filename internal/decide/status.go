@@ -83,7 +83,8 @@ func (r *round) forgetWhatIsPast() {
 	s.Recent = compact(slices.DeleteFunc(s.Recent, func(t v1alpha1.Tally) bool {
 		return t.Count <= 0 || r.reached(t.At.Add(time.Hour))
 	}))
-	if s.Disruptions = compact(s.Disruptions); s.Disruptions == nil {
+	s.Disruptions = compact(s.Disruptions)
+	if s.Disruptions == nil {
 		s.Seen, r.memory.tracks = v1alpha1.Watermark{}, nil
 		if len(r.out.Due) == 0 {
 			s.Proven = nil

@@ -113,7 +113,8 @@ func newRound(cfg *Config, snap *Snapshot, state *State, now time.Time) *round {
 		r.thresholds.QuickOOM = time.Duration(*policy.EvictAfterOOMSeconds) * time.Second
 	}
 	for _, p := range snap.Pods {
-		if r.byUID[p.UID] = p; p.Live() {
+		r.byUID[p.UID] = p
+		if p.Live() {
 			r.out.Live++
 			r.out.Boosted += min(len(p.Boosts), 1)
 		}

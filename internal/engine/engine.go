@@ -5,7 +5,6 @@
 package engine
 
 import (
-	"cmp"
 	"reflect"
 	"time"
 
@@ -50,39 +49,6 @@ type Reporter interface {
 	Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.Status, decision *decide.Decision)
 	Removed(key types.NamespacedName)
 	Cluster(before, after *v1alpha1.Status)
-}
-
-// Record is a stored EvictionBreaker. That of an absent object has only its Key.
-type Record struct {
-	Key types.NamespacedName
-	// Owner is the UID of the VPA that it was written for.
-	Owner  types.UID
-	Status v1alpha1.Status
-	// Damage says why it cannot be understood.
-	Damage string
-}
-
-// Job is one workload's I/O: store Save, if set, and only then take Action.
-type Job struct {
-	Key types.NamespacedName
-	// VPA is nil for the cluster's job.
-	VPA    *vpav1.VerticalPodAutoscaler
-	Save   *v1alpha1.Status
-	Action decide.Action
-	// Live counts the workload's pods.
-	Live int
-
-	slotless bool
-}
-
-// Receipt says what came of a Job.
-type Receipt struct {
-	Job    *Job
-	Saved  bool
-	Result decide.Result
-	// Found is set if someone else had changed the stored state. Nothing was
-	// stored or done then.
-	Found *Record
 }
 
 // Engine holds every workload's state, from one election to the loss of leadership.
@@ -245,7 +211,8 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if !exists || w.uid != "" && w.uid != seen.VPA.UID {
 		e.ledger.Remove(key, now)
 		e.report.Removed(key)
-		if *w = (workload{}); !exists {
+		*w = workload{}
+		if !exists {
 			delete(e.workloads, key)
 			e.agenda.wakeAt(key, time.Time{})
 			return nil
@@ -267,7 +234,8 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if !decision.Quiet {
 		job.Save = e.unsaved(w)
 	}
-	if job.slotless = job.Action.Verb == decide.Try && decision.Claim.Reserved == 0; job.slotless {
+	job.slotless = job.Action.Verb == decide.Try && decision.Claim.Reserved == 0
+	if job.slotless {
 		e.countSlotless(key.Namespace, 1)
 	}
 	if job.Save != nil || job.Action.Verb != decide.Nothing {
@@ -286,61 +254,4 @@ func (e *Engine) unsaved(w *workload) *v1alpha1.Status {
 		return nil
 	}
 	return w.state.Stored.DeepCopy()
-}
-
-// A hung webhook makes each retry last half a minute. These bounds keep retries
-// from piling up, and one namespace's from crowding out the others'.
-const (
-	slotlessInNamespace = 4
-	slotlessInAll       = 32
-)
-
-func (e *Engine) crowded(namespace string) bool {
-	return e.slotless[namespace] >= slotlessInNamespace || e.allSlotless >= slotlessInAll
-}
-
-func (e *Engine) countSlotless(namespace string, n int) {
-	e.allSlotless += n
-	if e.slotless[namespace] += n; e.slotless[namespace] == 0 {
-		delete(e.slotless, namespace)
-	}
-}
-
-// survey brings the world and the ledger up to date, and wakes whom that concerns.
-func (e *Engine) survey(now time.Time) {
-	conditions := e.source.Conditions()
-	world := WorldOf(conditions, e.cluster.damage)
-	world.API, world.SightedAt = e.api.hold(now), e.world.SightedAt
-	if e.ledger.Blind() && e.cfg.Policy.On(decide.GuardSight) {
-		world.Sight = cmp.Or(world.Sight, decide.BlindHold)
-	}
-	if e.world.Sight.Set() && !world.Sight.Set() {
-		world.SightedAt = now
-	}
-	if e.world, world = world, e.world; reasons(world) != reasons(e.world) {
-		e.wakeActive()
-		e.Wake(e.cfg.Cluster)
-	}
-	for _, key := range e.ledger.Dispatch(now) {
-		e.Wake(key)
-	}
-}
-
-// WorldOf returns the world that follows from the caches and the state of the
-// cluster's own record.
-func WorldOf(c Conditions, damage string) decide.World {
-	world := decide.World{Lease: c.Lease, Sight: c.Sight, Paused: c.Controls.Paused}
-	switch {
-	case damage != "":
-		world.Fault = decide.Hold{Reason: v1alpha1.ReasonStateDamaged, Message: damage, Cluster: true}
-	case c.Controls.Mistake != "":
-		world.Fault = decide.Hold{Reason: v1alpha1.ReasonInvalidAnnotation, Message: "on the cluster's EvictionBreaker, " + c.Controls.Mistake, Cluster: true}
-	}
-	return world
-}
-
-// reasons strips a world of its messages, whose changes wake nobody.
-func reasons(w decide.World) decide.World {
-	w.Lease.Message, w.Sight.Message, w.API.Message, w.Fault.Message = "", "", "", ""
-	return w
 }

@@ -76,7 +76,8 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 		if s.faults == nil {
 			s.faults = map[types.NamespacedName]time.Time{}
 		}
-		if delete(s.faults, key); !f.At.IsZero() {
+		delete(s.faults, key)
+		if !f.At.IsZero() {
 			s.faults[key] = f.At
 		}
 	}
@@ -103,7 +104,8 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 		trip(&l.cluster, "the cluster")
 	}
 	// Under an open cluster breaker the cluster's probes pace the namespace too.
-	if workloads, _ = ns.recentFaults(now); !ns.closed() || l.cluster.closed() && workloads >= faultsToOpen {
+	workloads, _ = ns.recentFaults(now)
+	if !ns.closed() || l.cluster.closed() && workloads >= faultsToOpen {
 		trip(ns, "namespace "+key.Namespace)
 	}
 }
@@ -144,7 +146,8 @@ func (l *Ledger) Tend(reset string, now time.Time) time.Time {
 	}
 	tend(&l.cluster, len(l.queues) > 0)
 	for name, ns := range l.namespaces {
-		if tend(ns, len(l.queues[name]) > 0); ns.workloads == 0 {
+		tend(ns, len(l.queues[name]) > 0)
+		if ns.workloads == 0 {
 			delete(l.namespaces, name)
 		}
 	}
@@ -162,7 +165,8 @@ func (l *Ledger) Tend(reset string, now time.Time) time.Time {
 func (l *Ledger) Store(status *v1alpha1.Status) {
 	stored := func(s *scope) v1alpha1.Breaker {
 		b := v1alpha1.Breaker{Cause: s.cause, Message: s.message}
-		if StoreBreaker(&b, s.breaker); !s.closed() {
+		StoreBreaker(&b, s.breaker)
+		if !s.closed() {
 			b.Reset = l.reset
 		}
 		return b
@@ -184,7 +188,8 @@ func (l *Ledger) Store(status *v1alpha1.Status) {
 // Restore is the reverse of Store.
 func (l *Ledger) Restore(status *v1alpha1.Status) {
 	restore := func(s *scope, b v1alpha1.Breaker) {
-		if s.breaker, s.cause, s.message = LoadBreaker(&b), b.Cause, b.Message; !s.closed() {
+		s.breaker, s.cause, s.message = LoadBreaker(&b), b.Cause, b.Message
+		if !s.closed() {
 			l.reset = b.Reset
 		}
 	}

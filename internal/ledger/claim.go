@@ -72,6 +72,9 @@ const (
 	dimensions
 )
 
+// CPU reports whether the dimension counts millicores, and not bytes or objects.
+func (d Dimension) CPU() bool { return d == RequestsCPU || d == LimitsCPU }
+
 // FootprintOf adds up a pod's containers.
 func FootprintOf(size v1alpha1.Size) Footprint {
 	var f Footprint

@@ -80,7 +80,8 @@ func misfit(nodes []*node, pod *corev1.Pod) string {
 		if !n.admits(pod, affinity) || slices.ContainsFunc(scarce, func(name corev1.ResourceName) bool { return !slices.Contains(n.offers, name) }) {
 			continue
 		}
-		if usable++; need.CPU <= n.size.CPU && need.Memory <= n.size.Memory {
+		usable++
+		if need.CPU <= n.size.CPU && need.Memory <= n.size.Memory {
 			return ""
 		}
 	}

@@ -101,7 +101,8 @@ func missed(p *decide.Proof) bool {
 
 func (b *batch) proveEviction(ctx context.Context, change decide.Change) (decide.Proof, error) {
 	proof := decide.Proof{Change: change}
-	if proof.Skipped = b.denied(change.Pod.Namespace); proof.Skipped {
+	proof.Skipped = b.denied(change.Pod.Namespace)
+	if proof.Skipped {
 		return proof, nil
 	}
 	sent, err := b.trialPod(ctx, change.Pod)
@@ -115,7 +116,8 @@ func (b *batch) proveEviction(ctx context.Context, change decide.Change) (decide
 	switch {
 	case overQuota:
 		// The quota counts the old pod too, so this is no verdict yet.
-		if trial, err = b.inferTrial(ctx, &proof, sent, requested); err != nil || proof.Refusal.Set() {
+		trial, err = b.inferTrial(ctx, &proof, sent, requested)
+		if err != nil || proof.Refusal.Set() {
 			return proof, err
 		}
 	case err != nil:
@@ -132,7 +134,8 @@ func (b *batch) refused(ctx context.Context, proof decide.Proof, refusal error) 
 	}
 	if apierrors.IsForbidden(refusal) {
 		allowed, err := b.mayCreatePods(ctx, proof.Pod.Namespace)
-		if proof.Skipped = !allowed; err != nil || !allowed {
+		proof.Skipped = !allowed
+		if err != nil || !allowed {
 			return proof, err
 		}
 	}

@@ -54,7 +54,7 @@ func quotaRefusal(err error) (requested ledger.Footprint, overQuota bool) {
 }
 
 func amount(q resource.Quantity, dimension ledger.Dimension) int64 {
-	if dimension == ledger.RequestsCPU || dimension == ledger.LimitsCPU {
+	if dimension.CPU() {
 		return int64(v1alpha1.MillicoresOf(q))
 	}
 	return int64(v1alpha1.BytesOf(q))
@@ -124,7 +124,8 @@ func (b *batch) headroom(ctx context.Context, old *pods.Pod, trial *corev1.Pod, 
 		if err != nil {
 			return nil, fmt.Errorf("list ResourceQuotas: %w", err)
 		}
-		if b.quotas = quotas; len(quotas.Items) > 0 {
+		b.quotas = quotas
+		if len(quotas.Items) > 0 {
 			b.floor = b.charged(old.Namespace)
 		}
 	}
@@ -147,7 +148,8 @@ func headroom(quotas []corev1.ResourceQuota, floor ledger.Footprint, old, trial 
 		for _, name := range slices.Sorted(maps.Keys(quota.Status.Hard)) {
 			dimension, ours := dimensions[name]
 			if !ours {
-				if dimension = ledger.Other; !chargedFor(trial, name) {
+				dimension = ledger.Other
+				if !chargedFor(trial, name) {
 					continue
 				}
 			}

@@ -26,7 +26,8 @@ func (p *process) call(effect func(), then func(failure *decide.Failure, certain
 		case s.has(throttled, everywhere):
 			failure = &decide.Failure{Shared: true, Message: "too many requests", RetryAfter: retryAfter}
 		default:
-			if effect(); s.noise() < s.lossy {
+			effect()
+			if s.noise() < s.lossy {
 				failure, certain = &decide.Failure{Shared: true, Message: "reply lost"}, false
 			}
 		}
@@ -50,7 +51,8 @@ func (p *process) begin(job *engine.Job) {
 		if p.s.updater != nil && p.s.updater != p {
 			return
 		}
-		if p.s.store[job.Key] = record; job.Save.Format == 0 {
+		p.s.store[job.Key] = record
+		if job.Save.Format == 0 {
 			delete(p.s.store, job.Key)
 		}
 	}, func(failure *decide.Failure, _ bool) {
@@ -91,7 +93,8 @@ func (p *process) act(receipt engine.Receipt) {
 func (p *process) disrupt(w *workload, receipt engine.Receipt, i int) {
 	change, reply := receipt.Job.Action.Changes[i], &receipt.Result.Replies[i]
 	p.call(func() { reply.Answer = w.disrupt(p, change) }, func(failure *decide.Failure, certain bool) {
-		if receipt.Result.Failure = failure; !certain {
+		receipt.Result.Failure = failure
+		if !certain {
 			reply.Answer = decide.Unknown
 		}
 		if reply.Answer != decide.Done || i+1 == len(receipt.Result.Replies) {
@@ -109,7 +112,8 @@ func (w *workload) dryRun(change decide.Change) decide.Proof {
 	proof := decide.Proof{Change: change}
 	size, sized := change.Size, true
 	if change.Method == v1alpha1.MethodEvict {
-		if size, sized = w.admit(true); w.has(refused) {
+		size, sized = w.admit(true)
+		if w.has(refused) {
 			proof.Refusal = decide.Hold{Reason: v1alpha1.ReasonPreflightRefused}
 			return proof
 		}

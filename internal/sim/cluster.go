@@ -136,7 +136,8 @@ func (w *workload) resize(p *pods.Pod, full bool) {
 		w.edit(p, func(p *pods.Pod) { p.Resize, p.ResizeSince = state, w.s.now })
 	case !full:
 		w.edit(p, func(p *pods.Pod) {
-			if p.Size, p.Resize = p.Spec, pods.ResizeNone; w.restarts {
+			p.Size, p.Resize = p.Spec, pods.ResizeNone
+			if w.restarts {
 				p.Ready, p.Troubles = false, []pods.Trouble{{Container: "app", Restarts: p.Restarts() + 1}}
 			}
 		})

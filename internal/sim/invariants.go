@@ -163,7 +163,8 @@ func withinAvailability(p *process, w *workload, changes []decide.Change) string
 		if !c.Pod.Ready {
 			continue
 		}
-		if spared++; c.Method == v1alpha1.MethodEvict || w.restarts {
+		spared++
+		if c.Method == v1alpha1.MethodEvict || w.restarts {
 			stopped++
 		}
 		lower := func(o *pods.Pod) bool { return o.Name < c.Pod.Name && !serving(o) }

@@ -229,7 +229,8 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 		case f == silentWatch:
 			most = 1
 		}
-		if total += spent; spent > most {
+		total += spent
+		if spent > most {
 			s.failf("%s cost %s %d pods in %v, and the schedule allows %d", f, w.key.Name, spent, elapsed, most)
 		}
 	}

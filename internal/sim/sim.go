@@ -106,7 +106,8 @@ func (s *Sim) run(d time.Duration) {
 			e.do()
 			continue
 		}
-		if s.now = next; next.Equal(end) {
+		s.now = next
+		if next.Equal(end) {
 			return
 		}
 	}

@@ -103,7 +103,8 @@ func (w *workload) annotate(key, value string) {
 	vpa := *w.vpa
 	vpa.Annotations = map[string]string{}
 	maps.Copy(vpa.Annotations, w.vpa.Annotations)
-	if vpa.Annotations[key] = value; value == "" {
+	vpa.Annotations[key] = value
+	if value == "" {
 		delete(vpa.Annotations, key)
 	}
 	w.setVPA(&vpa)
@@ -124,7 +125,8 @@ func (w *workload) rollOut() {
 	var next func()
 	next = func() {
 		i := slices.IndexFunc(w.pods, func(p *pods.Pod) bool { return p.Live() && p.Revision != strconv.Itoa(w.revision) })
-		if w.rollingOut = i >= 0; w.rollingOut {
+		w.rollingOut = i >= 0
+		if w.rollingOut {
 			w.terminate(w.pods[i])
 			w.s.after(30*time.Second, next)
 		}
@@ -168,7 +170,8 @@ func (w *workload) newPod(ordinal int, size v1alpha1.Size, sized bool) *pods.Pod
 		Revision: strconv.Itoa(w.revision), Created: w.s.now.Truncate(time.Second), GraceSeconds: 30, Phase: corev1.PodPending,
 		DoNotDisrupt: w.doNotDisrupt, RestartsForMemory: w.restarts,
 	}
-	if w.made++; w.ordered() {
+	w.made++
+	if w.ordered() {
 		p.Name = fmt.Sprintf("%s-%d", w.key.Name, ordinal)
 		p.Seat = p.Name
 	}
