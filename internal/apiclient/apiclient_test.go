@@ -30,7 +30,7 @@ func TestBackoffDoublesToItsCapAndResets(t *testing.T) {
 	}
 	now = now.Add(time.Minute)
 	expect(30000)
-	now = now.Add(resetAfter + time.Second)
+	now = now.Add(2*time.Minute + time.Second)
 	expect(800)
 	if wait := b.Next(now, apierrors.NewTooManyRequests("busy", 90)); wait != 90*time.Second {
 		t.Errorf("waits %s after Retry-After: 90", wait)

@@ -6,33 +6,28 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
 )
 
-const (
-	firstWait  = 800 * time.Millisecond
-	maxWait    = 30 * time.Second
-	resetAfter = 2 * time.Minute
-	// maxRetryAfter keeps one absurd reply from silencing a client for good.
-	maxRetryAfter = 10 * time.Minute
-)
+// maxRetryAfter keeps one absurd reply from silencing a client for good.
+const maxRetryAfter = 10 * time.Minute
 
-// Backoff is the schedule toward a failing API server: 800 ms, doubling to
-// 30 s, each wait lengthened by up to as much again. It starts over after two
-// minutes without a failure. The zero value is ready; it is not safe for
-// concurrent use.
+// Backoff is one caller's place in breaker.API, the schedule toward a failing
+// API server. The zero value is ready; it is not safe for concurrent use.
 type Backoff struct {
-	step    time.Duration
-	retryAt time.Time
+	failures int
+	retryAt  time.Time
 }
 
 // Next records a failure and returns how long to wait, which is never less than
 // the server asked for in err.
 func (b *Backoff) Next(now time.Time, err error) time.Duration {
-	if now.Sub(b.retryAt) > resetAfter {
-		b.step = 0
+	if now.Sub(b.retryAt) > breaker.API.ResetAfter {
+		b.failures = 0
 	}
-	b.step = min(max(2*b.step, firstWait), maxWait)
-	wait := max(b.step+rand.N(b.step), RetryAfter(err))
+	b.failures++
+	wait := max(breaker.API.Wait(b.failures, rand.Float64()), RetryAfter(err))
 	b.retryAt = now.Add(wait)
 	return wait
 }
