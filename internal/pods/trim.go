@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/controls"
+	"github.com/vpa-breaker/vpa-breaker/internal/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -101,8 +102,8 @@ func (p *Pod) readContainers(in *corev1.Pod) {
 		if p.Sized && !slices.Contains(observed, c.Name) {
 			p.Unobserved = append(p.Unobserved, shared(c.Name))
 		}
-		if original, err := annotations.GetOriginalResourcesFromAnnotation(in, c.Name); err == nil && original != nil {
-			p.Boosts = append(p.Boosts, Boost{c.Name, sizeOf(c.Name, corev1.ResourceRequirements{Requests: original.Requests, Limits: original.Limits})})
+		if boost, ok := boostOf(in, c.Name); ok {
+			p.Boosts = append(p.Boosts, boost)
 		}
 		for _, policy := range c.ResizePolicy {
 			restarts := policy.RestartPolicy == corev1.RestartContainer
@@ -113,6 +114,19 @@ func (p *Pod) readContainers(in *corev1.Pod) {
 	if slices.Equal(p.Size, p.Spec) {
 		p.Spec = p.Size
 	}
+}
+
+// boostOf reads the webhook's annotation, which whoever made the pod can write too.
+func boostOf(in *corev1.Pod, container string) (Boost, bool) {
+	text, ok := in.Annotations[annotations.GetStartupCPUBoostAnnotationKey(container)]
+	if !ok || jsonscan.CheckQuantities([]byte(text), jsonscan.Path{"requests": nil, "limits": nil}) != nil {
+		return Boost{}, false
+	}
+	original, err := annotations.GetOriginalResourcesFromAnnotation(in, container)
+	if err != nil {
+		return Boost{}, false
+	}
+	return Boost{container, sizeOf(container, corev1.ResourceRequirements{Requests: original.Requests, Limits: original.Limits})}, true
 }
 
 func (p *Pod) readOwnResources(in *corev1.Pod) {

@@ -68,6 +68,32 @@ spec:
 	}
 }
 
+func boosts(annotation string) []Boost {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}}}
+	pod.Annotations = map[string]string{"vpaCpuStartupBoost/app": annotation}
+	return Trim(pod).Boosts
+}
+
+// With a longer exponent, decoding it would stall the watch of all pods.
+func TestBoostWithAnAbsurdQuantityIsIgnored(t *testing.T) {
+	if got := boosts(`{"requests":{"cpu":"1e-99999"}}`); got != nil {
+		t.Errorf("got %v", got)
+	}
+}
+
+func FuzzBoostAnnotation(f *testing.F) {
+	for _, seed := range []string{``, `null`, `{"requests":{"cpu":"100m","memory":1e99},"Limits":{"cpu":"-1"}}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, annotation string) {
+		for _, boost := range boosts(annotation) {
+			if size := boost.Original; min(size.Requests.CPU, size.Limits.CPU) < 0 || min(size.Requests.Memory, size.Limits.Memory) < 0 {
+				t.Errorf("%q gives %v", annotation, size)
+			}
+		}
+	})
+}
+
 func TestADaemonPodHasItsSeatBeforeItIsScheduled(t *testing.T) {
 	p := trim(t, `
 metadata:

@@ -13,8 +13,9 @@ type podLevelProcessor struct {
 	vpautil.RecommendationProcessor
 }
 
-func (p podLevelProcessor) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) (*vpav1.RecommendedPodResources, vpautil.ContainerToAnnotationsMap, error) {
-	rec, notes, err := p.RecommendationProcessor.Apply(vpa, pod)
+func (p podLevelProcessor) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) (rec *vpav1.RecommendedPodResources, notes vpautil.ContainerToAnnotationsMap, err error) {
+	defer CatchOverflow(&err)
+	rec, notes, err = p.RecommendationProcessor.Apply(vpa, pod)
 	if err != nil || rec == nil || pod.Spec.Resources == nil {
 		return rec, notes, err
 	}

@@ -31,7 +31,8 @@ type Result struct {
 
 // Apply sizes a pod. It reads the pod's name, its own resources, and the names,
 // resources and restart policies of its containers and init containers.
-func Apply(pod *corev1.Pod, in Inputs) (Result, error) {
+func Apply(pod *corev1.Pod, in Inputs) (_ Result, err error) {
+	defer CatchOverflow(&err)
 	provider := recommendation.NewProvider(in.Limits, in.Processor())
 	containers, notes, err := provider.GetContainersResourcesForPod(pod, in.pinned())
 	if err != nil {
