@@ -3,8 +3,8 @@
 //
 // In steady state a pod costs one pass over the body and a few map lookups.
 // Whatever goes wrong on our side, the object is admitted unchanged and the
-// request counts as failed. What is the caller's fault is refused with a 4xx
-// and does not count.
+// request counts as failed. Callers are not authenticated, so nothing that a
+// caller alone can bring about counts: see verdict.go.
 package admit
 
 import (
@@ -64,8 +64,8 @@ type Handler struct {
 	exchanges sync.Pool
 	failures  rate.Sometimes
 
-	reading *crowd.Room
-	waiting atomic.Int64 // bytes
+	transfers *crowd.Room
+	waiting   atomic.Int64 // bytes
 }
 
 // exchange is one request's memory, reused by the next.
@@ -76,8 +76,11 @@ type exchange struct {
 	reply  []byte
 }
 
-// misconfiguredError is a VPA that cannot be applied, which is no failure of ours.
-type misconfiguredError struct{ error }
+// size is about how much memory the request holds.
+func (x *exchange) size() int {
+	const bytesPerLabel = 48
+	return cap(x.body) + len(x.reply) + len(x.review.pod.spec) + len(x.review.pod.labels)*bytesPerLabel
+}
 
 // NewHandler returns a Handler and registers its metrics.
 func NewHandler(config Config) *Handler {
@@ -86,7 +89,7 @@ func NewHandler(config Config) *Handler {
 		metrics:   newMetrics(config.Metrics, config.Ratio),
 		exchanges: sync.Pool{New: func() any { return &exchange{body: make([]byte, 0, usualBody)} }},
 		failures:  rate.Sometimes{Interval: time.Minute},
-		reading:   crowd.NewRoom(MaxReadingBytes),
+		transfers: crowd.NewRoom(maxTransferBytes),
 	}
 }
 
@@ -103,19 +106,20 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d, err = h.decide(r, x, received)
 		timing.steps.ObserveStep("admit")
 	}
-	if refused, ok := errors.AsType[refusal](err); ok {
+	if refused, ok := errors.AsType[refusalError](err); ok {
 		h.config.Log.V(2).Info("Refused a request", "from", r.RemoteAddr, "cause", refused.Error())
 		http.Error(w, "invalid admission request: "+refused.Error(), refused.status)
 		h.metrics.observe(timing, upstream.Unknown, outcomeRefused)
 		return
 	}
 
-	x.reply = d.appendReply(x.reply[:0], &x.review)
+	x.reply = d.appendReply(x.reply, &x.review)
 	timing.steps.ObserveStep("build_response")
-	undelivered := deliver(w, r, x.reply, received)
+	took := time.Since(received)
+	delivered := h.deliver(w, r, x)
 	timing.steps.ObserveStep("write_response")
 	if err == nil && d.patch != nil {
-		err = undelivered
+		err = judgeReply(r, len(x.body), took, delivered)
 	}
 	h.metrics.observe(timing, d.resource, h.settle(d, err))
 }
@@ -134,7 +138,8 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) e
 }
 
 func (h *Handler) release(x *exchange) {
-	if cap(x.body) <= maxReusedBody {
+	if cap(x.body) <= largeBody {
+		x.reply = x.reply[:0]
 		h.exchanges.Put(x)
 	}
 }
@@ -149,7 +154,8 @@ func (h *Handler) decide(r *http.Request, x *exchange, now time.Time) (d decisio
 	d.resource, d.namespace = upstream.Unknown, string(x.review.namespace)
 	switch {
 	case x.review.createsPod():
-		if d.resource = upstream.Pod; d.namespace == "" {
+		d.resource = upstream.Pod
+		if d.namespace == "" {
 			d.namespace = string(x.review.pod.namespace)
 		}
 		d.patch, err = h.sizePod(r, x, d.namespace, now)
@@ -162,6 +168,9 @@ func (h *Handler) decide(r *http.Request, x *exchange, now time.Time) (d decisio
 
 // sizePod returns the pod's patch in base64, or nil if no VPA governs it.
 func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now time.Time) ([]byte, error) {
+	if err := x.review.pod.checkLimits(); err != nil {
+		return nil, err
+	}
 	vpa, err := h.findVPA(r, x, namespace)
 	if vpa == nil {
 		return nil, err
@@ -186,42 +195,12 @@ func (h *Handler) findVPA(r *http.Request, x *exchange, namespace string) (*vpav
 	if vpa, _ := h.config.Owners.Match(ref, p); vpa != nil || ref.IsZero() {
 		return vpa, nil
 	}
-	held := int64(cap(x.body))
+	held := int64(x.size())
 	defer h.waiting.Add(-held)
-	if h.waiting.Add(held) > MaxWaitingBytes {
-		return nil, errTooMany
+	if h.waiting.Add(held) > maxWaitingBytes {
+		return nil, errTooManyWaiting
 	}
-	// Stop early enough for the reply to arrive, in case failurePolicy is Fail.
-	timeout := callerTimeout(r)
-	ctx, cancel := context.WithTimeout(r.Context(), timeout-min(timeout/5, time.Second))
+	ctx, cancel := waitContext(r)
 	defer cancel()
 	return h.config.Owners.Resolve(ctx, ref, p)
-}
-
-// settle counts a request toward the webhook's health. Only pods that got their
-// patch are successes, so that other traffic cannot hide failures.
-func (h *Handler) settle(d decision, err error) outcome {
-	if _, misconfigured := errors.AsType[misconfiguredError](err); misconfigured {
-		h.config.Log.V(1).Info("Admitted a pod unchanged, as its VPA cannot be applied", "namespace", d.namespace, "cause", err.Error())
-		return outcomeNotApplicable
-	}
-	switch {
-	case err != nil:
-		if d.resource == upstream.Pod {
-			h.config.Ratio.Failure(time.Now(), d.namespace)
-		}
-		h.config.Log.V(2).Info("Admission failed", "namespace", d.namespace, "cause", err.Error())
-		h.failures.Do(func() {
-			h.config.Log.Error(err, "Admission failed; further failures are logged once a minute", "namespace", d.namespace)
-		})
-		return outcomeFailed
-	case d.patch == nil:
-		return outcomeNotApplicable
-	case d.resource == upstream.Pod:
-		h.config.Ratio.Success(time.Now(), d.namespace)
-		if log := h.config.Log.V(4); log.Enabled() {
-			log.Info("Patched a pod", "namespace", d.namespace, "patch", decodePatch(d.patch))
-		}
-	}
-	return outcomePatched
 }

@@ -41,11 +41,9 @@ func TestJunkIsRefusedByNameAndIsNoFailure(t *testing.T) {
 		{without(`"resource"`, `"other"`), nil, 400, "no resource"},
 		{without(`"object"`, `"other"`), nil, 400, "no object"},
 		{without(`"100m"`, `"lots"`), nil, 400, "quantities must match"},
-		{without(`"100m"`, `"1e-999"`), nil, 400, "out of range"},
-		{without(`"containers":[`, `"containers":[`+strings.Repeat("{},", MaxContainers)), nil, 400, "more than 1000 containers"},
 		{`{"a":` + strings.Repeat("[", 1<<20), nil, 400, "nested"},
-		{valid + strings.Repeat(" ", MaxBodyBytes), func(r *http.Request) { r.ContentLength = -1 }, 413, "larger than"},
-		{valid, func(r *http.Request) { r.ContentLength = MaxBodyBytes + 1 }, 413, "larger than"},
+		{valid + strings.Repeat(" ", maxBodyBytes), func(r *http.Request) { r.ContentLength = -1 }, 413, "larger than"},
+		{valid, func(r *http.Request) { r.ContentLength = maxBodyBytes + 1 }, 413, "larger than"},
 		{valid, func(r *http.Request) { r.Method = http.MethodGet }, 405, "POST"},
 		{valid, func(r *http.Request) { r.Header.Set("Content-Type", "text/yaml") }, 415, "text/yaml"},
 	} {
@@ -67,7 +65,7 @@ func TestUnusualReviewsAreAnswered(t *testing.T) {
 		patched bool
 	}{
 		"the object comes first": {`"object":` + string(plainPod) + `,` + resource, true},
-		"at the size limit":      {resource + `,"object":` + string(plainPod) + strings.Repeat(" ", MaxBodyBytes-1000), true},
+		"at the size limit":      {resource + `,"object":` + string(plainPod) + strings.Repeat(" ", maxBodyBytes-1000), true},
 		"an update":              {resource + `,"object":` + string(plainPod) + `,"operation":"UPDATE"`, false},
 		"a subresource":          {resource + `,"subResource":"eviction","object":` + string(plainPod), false},
 		"no owner":               {resource + `,"object":{}`, false},
@@ -76,6 +74,31 @@ func TestUnusualReviewsAreAnswered(t *testing.T) {
 		response := newFixture(t, "").respond([]byte(`{"request":{"uid":"a\"b","namespace":"ns",` + c.request + `}}`))
 		if !response.Allowed || response.UID != `a"b` || (response.Patch != nil) != c.patched {
 			t.Errorf("%s: got %v", name, response)
+		}
+	}
+}
+
+func TestPodPastALimitIsAdmittedUnchangedAndDoesNotCount(t *testing.T) {
+	with := func(old, more string) []byte {
+		return bytes.Replace(podReview(plainPod), []byte(old), []byte(old+more), 1)
+	}
+	const deepest = 10_000 - 2 // what Kubernetes allows, below the pod and its metadata
+	for name, c := range map[string]struct {
+		review  []byte
+		patched bool
+	}{
+		"the deepest pod":     {with(`"metadata":{`, `"a":`+strings.Repeat("[", deepest)+strings.Repeat("]", deepest)+","), true},
+		"the most containers": {with(`"containers":[`, strings.Repeat("{},", maxContainers-1)), true},
+		"one container more":  {with(`"containers":[`, strings.Repeat("{},", maxContainers)), false},
+		"endless resources":   {with(`"requests":{`, strings.Repeat(`"a":"1",`, maxSpecBytes/8)), false},
+		"an absurd quantity":  {with(`"requests":{`, `"memory":"1e999",`), false},
+	} {
+		f := newFixture(t, "")
+		if response := f.respond(c.review); !response.Allowed || (response.Patch != nil) != c.patched {
+			t.Errorf("%s: allowed=%t, patch %.50s", name, response.Allowed, response.Patch)
+		}
+		if got := f.counted(); got == failure || (got == success) != c.patched {
+			t.Errorf("%s: counted as %s", name, got)
 		}
 	}
 }
@@ -95,23 +118,6 @@ func TestOurFaultAdmitsThePodUnchangedAndCounts(t *testing.T) {
 			f.expectHealthy(false)
 		})
 	}
-}
-
-func TestReplyThatCameTooLateIsAFailure(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, "")
-		f.read = func(context.Context) error { time.Sleep(6 * time.Second); return nil }
-		f.respond(podReview(plainPod))
-		f.expectHealthy(false)
-
-		f = newFixture(t, "")
-		gone, leave := context.WithCancel(t.Context())
-		leave()
-		f.serve(newRequest(gone, podReview([]byte(`{}`))))
-		f.expectHealthy(true)
-		f.serve(newRequest(gone, podReview(plainPod)))
-		f.expectHealthy(false)
-	})
 }
 
 func TestOnlyGovernedPodsAreSuccesses(t *testing.T) {
@@ -139,7 +145,7 @@ func TestSlowSendersMakeWayForOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, part := newFixture(t, ""), make([]byte, 3<<20)
 		var senders []stalled
-		for range MaxReadingBytes / (4 << 20) {
+		for range maxTransferBytes / (4 << 20) {
 			rest, pipe := io.Pipe()
 			w, r := stalled{httptest.NewRecorder(), pipe}, newRequest(t.Context(), nil)
 			defer pipe.Close()
@@ -151,7 +157,8 @@ func TestSlowSendersMakeWayForOthers(t *testing.T) {
 		if f.respond(append(podReview(plainPod), bytes.Repeat([]byte(" "), 1<<20)...)).Patch == nil {
 			t.Error("a large pod got no patch")
 		}
-		if synctest.Wait(); senders[0].Code != http.StatusBadRequest || senders[1].Body.Len() > 0 {
+		synctest.Wait()
+		if senders[0].Code != http.StatusBadRequest || senders[1].Body.Len() > 0 {
 			t.Errorf("want only the slowest cut off, got %q and %q", senders[0].Body, senders[1].Body)
 		}
 		f.expectHealthy(true)
@@ -164,12 +171,13 @@ func TestWaitingIsLimitedWhileCachedPodsAreServed(t *testing.T) {
 		var callers sync.WaitGroup
 		defer callers.Wait()
 		f.read = func(context.Context) error { time.Sleep(time.Second); return nil }
-		for range MaxWaitingBytes / usualBody {
+		for range maxWaitingBytes / usualBody {
 			callers.Go(func() { f.serve(newRequest(t.Context(), review)) })
 			synctest.Wait()
 		}
-		if w := f.serve(newRequest(t.Context(), review)); w.Code != http.StatusTooManyRequests {
-			t.Errorf("one more waiting request: %d %s", w.Code, w.Body)
+		start := time.Now()
+		if response := f.respond(review); !response.Allowed || response.Patch != nil || time.Since(start) > 0 {
+			t.Errorf("one more waiting request: %v after %s", response, time.Since(start))
 		}
 		f.read = nil
 		if f.respond(review).Patch == nil {

@@ -17,7 +17,7 @@ const (
 	outcomePatched outcome = iota
 	outcomeNotApplicable
 	outcomeFailed
-	// outcomeRefused is a request that was no valid review, or was past a limit.
+	// outcomeRefused is a request that came to nothing by its caller's doing.
 	outcomeRefused
 )
 

@@ -25,7 +25,7 @@ var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
 func buildPatch(shape []byte, in sizing.Inputs, maxBoost resource.QuantityValue) ([]byte, error) {
 	before, err := decodeShape(shape)
 	if err != nil {
-		return nil, badRequest(fmt.Errorf("the pod cannot be decoded: %w", err))
+		return nil, err
 	}
 	in.VPA = keepBoosts(in.VPA, func(b *vpav1.StartupBoost) bool { return b.CPU != nil })
 	after, err := mutate(before, in, maxBoost)
@@ -50,7 +50,8 @@ func (s sizer) GetContainersResourcesForPod(pod *corev1.Pod, _ *vpav1.VerticalPo
 }
 
 // mutate returns the skeleton as it should be admitted.
-func mutate(before *corev1.Pod, in sizing.Inputs, maxBoost resource.QuantityValue) (*corev1.Pod, error) {
+func mutate(before *corev1.Pod, in sizing.Inputs, maxBoost resource.QuantityValue) (_ *corev1.Pod, err error) {
+	defer sizing.CatchOverflow(&err)
 	after := before.DeepCopy()
 	after.Annotations = map[string]string{}
 	for _, calculator := range []patch.Calculator{patch.NewResourceUpdatesCalculator(sizer(in), maxBoost), patch.NewObservedContainersCalculator()} {

@@ -1,7 +1,9 @@
 package admit
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -99,4 +101,42 @@ func TestVPAIsValidatedAndDefaulted(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", spec, got, want)
 		}
 	}
+}
+
+func FuzzNoValueInAPodIsOurFailure(f *testing.F) {
+	featuretesting.SetFeatureGateDuringTest(f, features.MutableFeatureGate, features.CPUStartupBoost, true)
+	for _, request := range []string{"", "0", "-500m", "1n", "1e17", "1e99"} {
+		for _, setup := range []uint8{0, 1, 4, 15} {
+			f.Add(setup, "proxy", request, "1", "")
+		}
+	}
+	f.Add(uint8(15), "app", "1", "2", "3")
+	f.Fuzz(func(t *testing.T, setup uint8, sidecar, request, limit, own string) {
+		fixture := newFixture(t, "")
+		both := func(q string) corev1.ResourceList {
+			return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(q), corev1.ResourceMemory: resource.MustParse(q + "Gi")}
+		}
+		if setup&1 != 0 {
+			fixture.recommend(`startupBoost: {cpu: {type: Factor, factor: 4}}, resourcePolicy: {containerPolicies: [{containerName: "*", minAllowed: {cpu: 10m}}]}`, "500m")
+		}
+		if setup&2 != 0 {
+			fixture.limits.Container = &corev1.LimitRangeItem{Min: both("1"), Max: both("4"), Default: both("2")}
+		}
+		if setup&4 != 0 {
+			fixture.limits.Pod = &corev1.LimitRangeItem{Min: both("2"), Max: both("8")}
+		}
+		if setup&8 != 0 {
+			fixture.pin = &v1alpha1.Pin{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300}}}}
+		}
+		list := func(q string) string {
+			if q == "" {
+				return "null"
+			}
+			return fmt.Sprintf(`{"cpu":%s,"memory":%[1]s}`, appendString(nil, []byte(q)))
+		}
+		resources := fmt.Sprintf(`"resources":{"requests":%s,"limits":%s}`, list(request), list(limit))
+		spec := fmt.Sprintf(`"spec":{"resources":{"limits":%s},"containers":[{"name":"app",%s},{"name":%s,%[2]s}]}`, list(own), resources, appendString(nil, []byte(sidecar)))
+		fixture.serve(newRequest(t.Context(), podReview(bytes.Replace(podJSON("", ""), []byte(`"spec":{}`), []byte(spec), 1))))
+		fixture.expectHealthy(true)
+	})
 }

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ type pod struct {
 	ownerAPI, ownerKind, ownerName []byte
 	labels                         []label
 	annotated                      bool
+	// containers is the length of the longer of its two lists of containers.
+	containers int
 	// spec is JSON with only the fields of the pod's spec that decide its patch.
 	// Pods of one template have the same, so it is decoded once for all of them.
 	spec []byte
@@ -58,7 +61,7 @@ func (p *pod) owner(namespace string) owner.Ref {
 	return owner.NewRef(namespace, string(p.ownerAPI), string(p.ownerKind), string(p.ownerName))
 }
 
-// shape returns, as a JSON pod, all that the patch depends on. It is valid until the next reset.
+// shape appends, as a JSON pod, all that the patch depends on.
 func (p *pod) shape(into []byte) []byte {
 	if p.annotated {
 		into = append(into, `{"metadata":{"annotations":{}},"spec":{`...)
@@ -70,11 +73,18 @@ func (p *pod) shape(into []byte) []byte {
 
 // decodeShape returns the skeleton of a pod.
 func decodeShape(shape []byte) (*corev1.Pod, error) {
-	if err := jsonscan.CheckQuantities(shape, podQuantities); err != nil {
-		return nil, err
-	}
 	skeleton := &corev1.Pod{}
-	return skeleton, utiljson.Unmarshal(shape, skeleton)
+	err := jsonscan.CheckQuantities(shape, podQuantities)
+	if err == nil {
+		err = utiljson.Unmarshal(shape, skeleton)
+	}
+	switch {
+	case errors.Is(err, jsonscan.ErrOutOfRange):
+		return nil, callerError{err}
+	case err != nil:
+		return nil, badRequest(fmt.Errorf("the pod cannot be decoded: %w", err))
+	}
+	return skeleton, nil
 }
 
 func (p *pod) scan(s *jsonscan.Scanner) {
@@ -98,7 +108,8 @@ func (p *pod) scanMetadata(s *jsonscan.Scanner) {
 		case "labels":
 			s.Object(func(key []byte) { p.labels = append(p.labels, label{key, s.Text()}) })
 		case "annotations":
-			if p.annotated = !s.Null(); p.annotated {
+			p.annotated = !s.Null()
+			if p.annotated {
 				s.Object(func([]byte) { s.Skip() })
 			}
 		case "ownerReferences":
@@ -150,9 +161,7 @@ func (p *pod) scanContainers(s *jsonscan.Scanner) {
 	count := 0
 	p.spec = append(p.spec, '[')
 	s.Array(func() {
-		if count++; count > MaxContainers {
-			s.Fail(fmt.Errorf("the pod has more than %d containers", MaxContainers))
-		}
+		count++
 		p.separate()
 		p.spec = append(p.spec, '{')
 		s.Object(func(key []byte) {
@@ -167,6 +176,7 @@ func (p *pod) scanContainers(s *jsonscan.Scanner) {
 		p.spec = append(p.spec, '}')
 	})
 	p.spec = append(p.spec, ']')
+	p.containers = max(p.containers, count)
 }
 
 func (p *pod) keepKey(key []byte) {

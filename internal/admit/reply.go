@@ -3,8 +3,6 @@ package admit
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,17 +11,10 @@ import (
 	upstream "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/metrics/admission"
 )
 
-// The API server's bounds on a webhook's timeout, and its default.
-const (
-	minTimeout     = time.Second
-	maxTimeout     = 30 * time.Second
-	defaultTimeout = 10 * time.Second
-)
+// bufferedReply is what net/http takes without waiting for the caller to read.
+const bufferedReply = 2 << 10
 
-var (
-	jsonContentType = []string{"application/json"}
-	errCallerLeft   = errors.New("the caller left before the reply")
-)
+var jsonContentType = []string{"application/json"}
 
 // decision is the answer to a review. The zero value admits the object unchanged.
 type decision struct {
@@ -69,27 +60,16 @@ func appendString(b, text []byte) []byte {
 	return append(b, quoted...)
 }
 
-// deliver sends the reply, and returns an error if it cannot have been of use.
-// Time counts from the body's arrival: a slow sender is not our failure.
-func deliver(w http.ResponseWriter, r *http.Request, reply []byte, received time.Time) error {
+// deliver sends the reply, and reports whether the caller was there to take it.
+func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, x *exchange) bool {
 	if r.Context().Err() != nil {
-		return errCallerLeft
+		return false
+	}
+	if len(x.reply) > bufferedReply {
+		ticket := h.transfers.Enter(x.size(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
+		defer ticket.Leave()
 	}
 	w.Header()["Content-Type"] = jsonContentType
-	if _, err := w.Write(reply); err != nil {
-		return fmt.Errorf("%w: %w", errCallerLeft, err)
-	}
-	if took := time.Since(received); took > minTimeout && took > callerTimeout(r) {
-		return fmt.Errorf("the reply took %s, past the caller's deadline", took.Round(time.Millisecond))
-	}
-	return nil
-}
-
-// callerTimeout is how long the API server said it would wait.
-func callerTimeout(r *http.Request) time.Duration {
-	timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
-	if err != nil {
-		return defaultTimeout
-	}
-	return min(max(timeout, minTimeout), maxTimeout)
+	_, err := w.Write(x.reply)
+	return err == nil
 }

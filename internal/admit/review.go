@@ -49,7 +49,8 @@ func (r *review) decode(body []byte) error {
 		case "kind":
 			kind = s.Text()
 		case "request":
-			if hasRequest = !s.Null(); hasRequest {
+			hasRequest = !s.Null()
+			if hasRequest {
 				hasPod = r.scanRequest(&s)
 			}
 		default:

@@ -2,6 +2,7 @@ package jsonscan
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 )
 
@@ -9,6 +10,9 @@ const (
 	maxQuantityLength = 64
 	maxExponentDigits = 2
 )
+
+// ErrOutOfRange is the cause of CheckQuantities' error for a quantity.
+var ErrOutOfRange = errors.New("out of range")
 
 // Path is a tree of keys, which passes through arrays. A leaf is nil.
 type Path map[string]Path
@@ -37,7 +41,7 @@ func (s *Scanner) checkQuantities(paths Path) {
 		})
 	default:
 		if raw := s.Raw(); paths == nil && absurd(raw) {
-			s.Fail(fmt.Errorf("the quantity %.40s is out of range", raw))
+			s.Fail(fmt.Errorf("the quantity %.40s is %w", raw, ErrOutOfRange))
 		}
 	}
 }

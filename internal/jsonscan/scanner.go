@@ -8,8 +8,9 @@ import (
 	"fmt"
 )
 
-// MaxDepth is the deepest nesting accepted. A pod has about twenty levels.
-const MaxDepth = 1000
+// MaxDepth is the deepest nesting accepted: the 10,000 levels that the API
+// server's decoder allows an object, and room for what is wrapped around it.
+const MaxDepth = 10_100
 
 // Scanner reads one document. Each method that reads consumes one value, and
 // takes null for the zero value. After the first error all do nothing.
@@ -25,7 +26,8 @@ func New(data []byte) Scanner { return Scanner{data: data} }
 
 // End returns the first error, counting anything left after the document as one.
 func (s *Scanner) End() error {
-	if s.peek(); s.pos < len(s.data) {
+	s.peek()
+	if s.pos < len(s.data) {
 		s.expected("the end")
 	}
 	return s.err
@@ -116,26 +118,45 @@ func (s *Scanner) Span(read func()) []byte {
 	return s.data[start:s.pos]
 }
 
-// Skip consumes any value.
+// Skip consumes any value. It does not recurse, or a few kilobytes of brackets
+// would cost a megabyte of stack.
 func (s *Scanner) Skip() {
-	switch s.peek() {
-	case '"':
-		s.skipString()
-	case '{':
-		for more := s.open('{', '}', "an object"); more; more = s.next('}') {
+	closers := make([]byte, 0, 32) // of the objects and arrays that are open
+	for {
+		switch s.peek() {
+		case '"':
 			s.skipString()
-			s.colon()
-			s.Skip()
+		case '{':
+			if s.open('{', '}', "an object") {
+				closers = append(closers, '}')
+				s.skipKey()
+				continue
+			}
+		case '[':
+			if s.open('[', ']', "an array") {
+				closers = append(closers, ']')
+				continue
+			}
+		case 't', 'f', 'n':
+			s.Bool()
+		default:
+			s.skipNumber()
 		}
-	case '[':
-		for more := s.open('[', ']', "an array"); more; more = s.next(']') {
-			s.Skip()
+		for len(closers) > 0 && !s.next(closers[len(closers)-1]) {
+			closers = closers[:len(closers)-1]
 		}
-	case 't', 'f', 'n':
-		s.Bool()
-	default:
-		s.skipNumber()
+		if len(closers) == 0 {
+			return
+		}
+		if closers[len(closers)-1] == '}' {
+			s.skipKey()
+		}
 	}
+}
+
+func (s *Scanner) skipKey() {
+	s.skipString()
+	s.colon()
 }
 
 // open enters an object or an array, and reports whether anything is in it.
@@ -148,7 +169,8 @@ func (s *Scanner) open(opening, closing byte, what string) bool {
 		s.Fail(fmt.Errorf("JSON is nested more than %d levels deep", MaxDepth))
 		return false
 	}
-	if s.pos++; s.peek() == closing {
+	s.pos++
+	if s.peek() == closing {
 		s.pos++
 		return false
 	}

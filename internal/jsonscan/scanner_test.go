@@ -7,6 +7,9 @@ import (
 	"testing"
 )
 
+// kubernetesDepth is maxNestingDepth in sigs.k8s.io/json and in encoding/json.
+const kubernetesDepth = 10_000
+
 func FuzzScannerAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		``, ` `, `null`, `nul`, `truex`, `-`, `-0.1e+5`, `01`, `1.`, `1e`, `[]`, `[1,]`, `[,1]`, `{"a":1,}`, `{"a" 1}`, `{1:2}`, `{"a":[}]}`, `{} {}`, "1\x00",
@@ -17,7 +20,7 @@ func FuzzScannerAgreesWithEncodingJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s := New(data)
 		s.Skip()
-		if err := s.End(); (err == nil) != json.Valid(data) && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= MaxDepth {
+		if err := s.End(); (err == nil) != json.Valid(data) && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= kubernetesDepth {
 			t.Fatalf("%q: got %v", data, err)
 		}
 		var want string
@@ -32,7 +35,8 @@ func FuzzScannerAgreesWithEncodingJSON(f *testing.F) {
 func TestNestingIsLimited(t *testing.T) {
 	for depth, ok := range map[int]bool{MaxDepth: true, MaxDepth + 1: false} {
 		s := New([]byte(strings.Repeat("[", depth) + strings.Repeat("]", depth)))
-		if s.Skip(); (s.End() == nil) != ok {
+		s.Skip()
+		if (s.End() == nil) != ok {
 			t.Errorf("depth %d: %v", depth, s.End())
 		}
 	}

@@ -3,6 +3,7 @@ package owner
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -23,9 +24,9 @@ func (r *Resolver) Match(owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutosc
 
 // Resolve is Match for a pod that is being created, whose owners may be newer
 // than the caches. Each miss gets one read, shared with other callers and
-// awaited until ctx ends.
+// awaited until ctx ends. A read that fails is an error only if a VPA may select the pod.
 func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
-	return r.match(owner, pod, func(ref Ref) (*Controller, error) {
+	vpa, err := r.match(owner, pod, func(ref Ref) (*Controller, error) {
 		if _, builtin := ref.Builtin(); !builtin {
 			// A selector that misses the pod may be out of date.
 			return r.scales.await(ctx, ref, func(c *Controller) bool { return c.Selector.Matches(pod) })
@@ -35,6 +36,22 @@ func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*
 			return c, nil
 		}
 		return r.misses.await(ctx, ref, func() *Controller { return kind.Get(ref.Namespace, ref.Name) })
+	})
+	if err != nil && !r.maySelect(owner.Namespace, pod) {
+		return nil, nil
+	}
+	return vpa, err
+}
+
+// maySelect reports whether some VPA's target selects these labels, or is not known yet.
+func (r *Resolver) maySelect(namespace string, pod labels.Labels) bool {
+	return slices.ContainsFunc(r.VPAsIn(namespace), func(vpa *vpav1.VerticalPodAutoscaler) bool {
+		ref := r.target(vpa)
+		if ref.IsZero() || !acts(vpa) {
+			return false
+		}
+		target := r.Controller(ref)
+		return target == nil || target.Selector.Matches(pod)
 	})
 }
 

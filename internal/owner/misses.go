@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
@@ -44,7 +46,8 @@ func newMisses(ctx context.Context, reader *reader) *misses {
 // await returns the controller. cached closes the gap between the caller's
 // look at the cache and the start of the race.
 func (s *misses) await(ctx context.Context, ref Ref, cached func() *Controller) (*Controller, error) {
-	if !addressable(ref) {
+	// No built-in controller has another name, and asking for one may be an error.
+	if len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
 		return nil, &Error{Misconfigured, ref, errNotFound}
 	}
 	s.mu.Lock()

@@ -169,6 +169,20 @@ func TestMadeUpOwnersAreNoFailureAndStayWithinTheRateLimit(t *testing.T) {
 	})
 }
 
+func TestFailingReadIsNoFailureForAPodThatNoVPACanGovern(t *testing.T) {
+	scenario(t, func(t *testing.T, s *apiServer) {
+		s.deployment()
+		s.answer(replicaSet, reply{code: http.StatusInternalServerError})
+		s.answer(replicaSet+"\x00", reply{code: http.StatusBadRequest})
+		other := labels.Set{"app": "other"}
+		expect(t, "a selected pod", s.resolve(webSet, webPod), "failing")
+		expect(t, "an impossible owner", s.resolve(NewRef("a", "apps/v1", ReplicaSet, "web-1\x00"), webPod), "none")
+		expect(t, "another pod", s.resolve(webSet, other), "none")
+		s.vpa("a", "new", 2020, "kind: Deployment, name: new", "")
+		expect(t, "while a target is unknown", s.resolve(webSet, other), "failing")
+	})
+}
+
 func TestScaleIsReadInTheBackground(t *testing.T) {
 	scenario(t, func(t *testing.T, s *apiServer) {
 		vpa := s.widgetVPA("a", "web")
