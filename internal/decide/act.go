@@ -100,6 +100,9 @@ func (r *round) try(candidates ...candidate) {
 	}
 }
 
+// decisionTTL is how long a decision to disrupt, and its proof, stay good.
+const decisionTTL = time.Minute
+
 // disrupt records the disruptions. They are made once the record is stored.
 func (r *round) disrupt(candidates []candidate) {
 	r.memory.lastRound = r.now
@@ -126,7 +129,7 @@ func (r *round) disrupt(candidates []candidate) {
 		p := c.Pod
 		d := v1alpha1.Disruption{
 			Method: c.Method, Role: role, At: metav1.NewTime(r.now),
-			Pod: p.Name, UID: p.UID, OwnerUID: p.Owner.UID, Seat: p.Seat, Revision: p.Revision,
+			Pod: p.Name, UID: p.UID, OwnerUID: p.Owner.UID, Seat: p.Seat, Revision: p.Revision, VPAVersion: r.VPA.ResourceVersion,
 			GraceSeconds: p.GraceSeconds, WasReady: r.healthy(p) || role == v1alpha1.RoleRollback && p.Ready,
 			From: p.Size, To: []v1alpha1.Size{c.Size},
 		}
@@ -146,6 +149,7 @@ func (r *round) disrupt(candidates []candidate) {
 			r.out.Claim.Started++
 		}
 		r.stored.Disruptions = append(r.stored.Disruptions, d)
+		c.Expires = r.now.Add(decisionTTL)
 		r.out.Action.Changes = append(r.out.Action.Changes, c.Change)
 	}
 }

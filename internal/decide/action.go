@@ -43,7 +43,12 @@ type Change struct {
 	// Size is what the pod or its replacement should have. For Unboost it holds
 	// only the containers whose boost is over.
 	Size v1alpha1.Size
+	// Expires is set for a disruption. One that has not begun by then is not made.
+	Expires time.Time
 }
+
+// Expired reports whether it is too late to make the change.
+func (c *Change) Expired(now time.Time) bool { return !c.Expires.IsZero() && now.After(c.Expires) }
 
 // Result is what came of the last action, and of storing the state before it.
 // It is zero when a step is woken by a watch or a deadline.

@@ -17,16 +17,23 @@ import (
 func (r *round) breaker() breaker.Breaker { return ledger.LoadBreaker(&r.stored.Breaker) }
 
 // faultOf returns the fault that counts toward the breakers above this one.
-func faultOf(b *v1alpha1.Breaker) ledger.Fault {
-	if b.Cause == v1alpha1.ReasonResourcesNotApplied || b.Cause == v1alpha1.ReasonNoReplacement {
+func faultOf(s *v1alpha1.Status) ledger.Fault {
+	switch b := &s.Breaker; {
+	case b.Cause == v1alpha1.ReasonResourcesNotApplied, b.Cause == v1alpha1.ReasonNoReplacement:
 		return ledger.Fault{At: b.OpenedAt.Time, Cause: b.Cause}
+	case s.Doubt != nil:
+		return ledger.Fault{At: s.Doubt.At.Time, Cause: v1alpha1.ReasonResourcesNotApplied}
+	default:
+		return ledger.Fault{}
 	}
-	return ledger.Fault{}
 }
 
 // fail acts on a disruption that went wrong.
 func (r *round) fail(d *v1alpha1.Disruption, why Hold) {
 	r.stored.Proven = nil
+	if why.Reason == v1alpha1.ReasonResourcesNotApplied && r.testsDoubt(d) {
+		r.confirmDoubt()
+	}
 	if d.Role != v1alpha1.RoleRollback {
 		r.trip(why, latest(d), r.lastGood(d, why.Reason))
 		return
@@ -66,7 +73,7 @@ func (r *round) trip(why Hold, failed, good v1alpha1.Size) {
 		return
 	}
 	b, was := &r.stored.Breaker, r.breaker()
-	r.stored.Proven = nil
+	r.stored.Proven, r.stored.Doubt = nil, nil
 	pins := good != nil && r.stored.Pin == nil && r.cfg.On(GuardRollback)
 	// The first cause stands, unless this one is what a rollback must go by.
 	if was.State(r.now) != breaker.Open || pins {

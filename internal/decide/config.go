@@ -75,6 +75,7 @@ const (
 	GuardOrder        Guard = "order"
 	GuardBudgets      Guard = "budgets"
 	GuardTolerance    Guard = "tolerance"
+	GuardDoubt        Guard = "doubt"
 	GuardCanary       Guard = "canary"
 	GuardHourlyCap    Guard = "hourly-cap"
 	GuardPace         Guard = "pace"
@@ -92,7 +93,7 @@ const (
 // BreakerGuards are those that --breaker=false turns off. What remains is the
 // lease, upstream's own limits, and what people have asked for by annotation.
 var BreakerGuards = []Guard{
-	GuardSight, GuardBreaker, GuardRollout, GuardProbation, GuardOrder, GuardCanary, GuardHourlyCap,
+	GuardSight, GuardBreaker, GuardRollout, GuardProbation, GuardOrder, GuardDoubt, GuardCanary, GuardHourlyCap,
 	GuardDryRun, GuardVerification, GuardRollback, GuardSlowStart, GuardSharedBreakers,
 }
 

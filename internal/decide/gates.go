@@ -29,6 +29,7 @@ var gates = []struct {
 	// Would the change be for the better?
 	{GuardProbation, (*round).shrinkPatiently},
 	{GuardPreflight, (*round).preflightNotFailing},
+	{GuardDoubt, (*round).doubtWaitedOut},
 
 	// How many can the workload spare?
 	{GuardCanary, (*round).canaryPassed},

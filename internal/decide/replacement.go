@@ -122,21 +122,3 @@ func (r *round) findReplacement(d *v1alpha1.Disruption) *pods.Pod {
 	}
 	return first
 }
-
-func (r *round) isNew(p *pods.Pod) bool {
-	seen := &r.stored.Seen
-	return p.Created.After(seen.Time.Time) || p.Created.Equal(seen.Time.Time) && !slices.Contains(seen.Pods, p.UID)
-}
-
-// markSeen makes every pod that the cache shows an old one.
-func (r *round) markSeen() {
-	seen := &r.stored.Seen
-	for _, p := range r.Pods {
-		if p.Created.After(seen.Time.Time) {
-			*seen = v1alpha1.Watermark{Time: metav1.NewTime(p.Created)}
-		}
-		if r.isNew(p) {
-			seen.Pods = append(seen.Pods, p.UID)
-		}
-	}
-}

@@ -27,7 +27,9 @@ func (r *round) rightSize(d *v1alpha1.Disruption, p *pods.Pod) bool {
 	if pin := r.stored.Pin; pin != nil && d.Role == v1alpha1.RoleFollower && sizing.Same(pin.Size, p.Given(pin.Size)) {
 		return true
 	}
-	return r.settled(p) && !sizing.Same(d.From, p.Size)
+	// Its old size is right only if the recommendation has come back to that.
+	cameBack := len(d.To) > 1 && sizing.Near(latest(d), p.Size, sizing.Significant)
+	return r.settled(p) && (cameBack || !sizing.Same(d.From, p.Size))
 }
 
 // wrongSize blames a replacement at once if no webhook has touched it. Otherwise
@@ -40,12 +42,20 @@ func (r *round) wrongSize(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict
 	switch {
 	case p.Sized && !r.reached(t.doubtedAt.Add(secondTry)):
 		return verdict{}
-	case p.Sized && len(d.To) > 1 && !sizing.Same(d.From, p.Size) && r.stored.Breaker.RetryAt.IsZero():
+	case p.Sized && r.mayHaveMissedRecommendation(d, p) && r.doubt(d, p):
 		return verdict{outcome: Inconclusive}
 	default:
 		return failure(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
 			p.Name, sizing.Describe(p.Size), sizing.Describe(latest(d)))
 	}
+}
+
+// mayHaveMissedRecommendation reports whether p's size may have been recommended
+// unseen. Its old size is the mark of an overruled pod, so for that one it takes
+// more than a change of the VPA: a time in which no updater was looking.
+func (r *round) mayHaveMissedRecommendation(d *v1alpha1.Disruption, p *pods.Pod) bool {
+	unwatched := !r.World.SightedAt.Before(d.At.Time)
+	return d.VPAVersion != r.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
 }
 
 // settled reports whether a pod that a webhook has sized would not fall due again.

@@ -109,6 +109,9 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 	for i := range s.Stored.Recent {
 		pull(&s.Stored.Recent[i].At.Time, 0)
 	}
+	if d := s.Stored.Doubt; d != nil {
+		pull(&d.At.Time, 0)
+	}
 	if p := s.Stored.Probation; p != nil {
 		pull(&p.Until.Time, cfg.Probation)
 	}
@@ -122,7 +125,7 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 // Claim returns the most that a resumed state may hold in the ledger, until its
 // first step knows better.
 func (s *State) Claim() ledger.Claim {
-	claim := ledger.Claim{Fault: faultOf(&s.Stored.Breaker)}
+	claim := ledger.Claim{Fault: faultOf(&s.Stored)}
 	for _, d := range s.Stored.Disruptions {
 		if d.ReadyAt.IsZero() {
 			claim.Slots++

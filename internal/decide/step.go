@@ -141,7 +141,7 @@ func (r *round) mayAct() bool {
 func (r *round) conclude() Decision {
 	r.memory.pending, r.memory.aim = r.out.Action.Verb, r.aim
 	r.out.Quiet = !r.reached(r.memory.calls.RetryAt)
-	r.out.Claim.Fault = faultOf(&r.stored.Breaker)
+	r.out.Claim.Fault = faultOf(r.stored)
 	if r.Damage == "" {
 		r.countSlots()
 	}

@@ -26,8 +26,8 @@ const (
 const (
 	// provenFor is how long a canary speaks for the rest while none follows it.
 	provenFor = 15 * time.Minute
-	// catchUp is how long a cache that was behind gets before a deadline counts.
-	catchUp = 10 * time.Second
+	// CatchUp is how long a cache that was behind gets before a deadline counts.
+	CatchUp = 10 * time.Second
 )
 
 // verdict is the end of a disruption. The zero value means that it goes on.
@@ -128,7 +128,10 @@ func (r *round) check(d *v1alpha1.Disruption) {
 
 // overdue reports whether a deadline has passed in plain sight.
 func (r *round) overdue(deadline time.Time) bool {
-	return !deadline.IsZero() && r.reached(deadline) && !r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(catchUp))
+	// The engine learns that the process was frozen by a wake that comes late. The
+	// early one makes sure of that for a freeze that ends just at the deadline.
+	return !deadline.IsZero() && r.reached(deadline.Add(-CatchUp)) && r.reached(deadline) &&
+		!r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(CatchUp))
 }
 
 // settle acts on the end of a disruption.
@@ -141,6 +144,9 @@ func (r *round) settle(d *v1alpha1.Disruption, v verdict) {
 		}
 		if r.stored.Proven != nil {
 			r.stored.Proven.Until = metav1.NewTime(r.now.Add(provenFor))
+		}
+		if r.testsDoubt(d) {
+			r.stored.Doubt = nil
 		}
 		if b := r.stored.Breaker; d.Role == v1alpha1.RoleCanary && !d.At.Before(&b.RetryAt) {
 			r.closeBreaker()

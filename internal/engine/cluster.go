@@ -22,7 +22,7 @@ func (e *Engine) stepCluster(now time.Time) *Job {
 	w.result = decide.Result{}
 
 	wake := e.ledger.Tend(e.source.Conditions().Controls.Reset, now)
-	for _, t := range []time.Time{e.api.deadline(now), e.clusterRetry.RetryAt} {
+	for _, t := range []time.Time{e.api.deadline(now), e.clusterRetry.RetryAt, e.caughtUpAt} {
 		if t.After(now) && (wake.IsZero() || t.Before(wake)) {
 			wake = t
 		}

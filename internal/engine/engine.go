@@ -63,6 +63,8 @@ type Engine struct {
 	cluster   workload
 	world     decide.World
 	api       apiHealth
+	// caughtUpAt is when the caches count again after the process has stood still.
+	caughtUpAt time.Time
 	// clusterRetry paces writes of the cluster's record that are refused.
 	clusterRetry breaker.Breaker
 	// slotless counts, by namespace and in all, the dry runs that hold no slot.

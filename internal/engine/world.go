@@ -13,8 +13,8 @@ func (e *Engine) survey(now time.Time) {
 	conditions := e.source.Conditions()
 	world := WorldOf(conditions, e.cluster.damage)
 	world.API, world.SightedAt = e.api.hold(now), e.world.SightedAt
-	if e.ledger.Blind() && e.cfg.Policy.On(decide.GuardSight) {
-		world.Sight = cmp.Or(world.Sight, decide.BlindHold)
+	if e.cfg.Policy.On(decide.GuardSight) {
+		world.Sight = cmp.Or(world.Sight, e.ownSight(now))
 	}
 	if e.world.Sight.Set() && !world.Sight.Set() {
 		world.SightedAt = now
@@ -27,6 +27,29 @@ func (e *Engine) survey(now time.Time) {
 	}
 	for _, key := range e.ledger.Dispatch(now) {
 		e.Wake(key)
+	}
+}
+
+var frozenHold = decide.Hold{
+	Reason:  v1alpha1.ReasonUpdaterBlind,
+	Message: "the updater has stood still, and its caches need a moment to catch up",
+	Cluster: true,
+}
+
+// ownSight is set while the caches are behind, and do not know it.
+func (e *Engine) ownSight(now time.Time) decide.Hold {
+	if due := e.agenda.deadline(); !due.IsZero() && now.Sub(due) > decide.CatchUp {
+		// Timers fire before watches deliver what they owe.
+		e.caughtUpAt = now.Add(decide.CatchUp)
+		e.Wake(e.cfg.Cluster)
+	}
+	switch {
+	case e.ledger.Blind():
+		return decide.BlindHold
+	case now.Before(e.caughtUpAt):
+		return frozenHold
+	default:
+		return decide.Hold{}
 	}
 }
 

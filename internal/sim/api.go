@@ -31,8 +31,15 @@ func (p *process) call(effect func(), then func(failure *decide.Failure, certain
 				failure, certain = &decide.Failure{Shared: true, Message: "reply lost"}, false
 			}
 		}
-		if s.updater == p {
-			then(failure, certain)
+		answer := func() {
+			if s.updater == p {
+				then(failure, certain)
+			}
+		}
+		if wait := p.frozenFor(); wait > 0 {
+			s.after(wait, answer)
+		} else {
+			answer()
 		}
 	})
 }
@@ -92,6 +99,10 @@ func (p *process) act(receipt engine.Receipt) {
 
 func (p *process) disrupt(w *workload, receipt engine.Receipt, i int) {
 	change, reply := receipt.Job.Action.Changes[i], &receipt.Result.Replies[i]
+	if change.Expired(p.now()) {
+		p.engine.Finish(receipt, p.now())
+		return
+	}
 	p.call(func() { reply.Answer = w.disrupt(p, change) }, func(failure *decide.Failure, certain bool) {
 		receipt.Result.Failure = failure
 		if !certain {
@@ -110,21 +121,22 @@ func (p *process) disrupt(w *workload, receipt engine.Receipt, i int) {
 
 func (w *workload) dryRun(change decide.Change) decide.Proof {
 	proof := decide.Proof{Change: change}
-	size, sized := change.Size, true
-	if change.Method == v1alpha1.MethodEvict {
-		size, sized = w.admit(true)
-		if w.has(refused) {
-			proof.Refusal = decide.Hold{Reason: v1alpha1.ReasonPreflightRefused}
-			return proof
-		}
-		if w.has(noNode) && large(size) {
-			proof.Misfit = "too large"
-		}
-		if w.has(overQuota) && large(size) {
-			proof.Quotas = []decide.Headroom{{Quota: "quota", Dimension: ledger.RequestsCPU, Growth: 1}}
-		}
+	if change.Method == v1alpha1.MethodResize {
+		proof.Trial = &pods.Pod{Shape: pods.Shape{Size: change.Size, Unobserved: change.Pod.Unobserved}, Sized: true}
+		return proof
 	}
-	proof.Trial = &pods.Pod{Shape: pods.Shape{Size: size}, Sized: sized}
+	size, sized := w.admit(true)
+	if w.has(refused) {
+		proof.Refusal = decide.Hold{Reason: v1alpha1.ReasonPreflightRefused}
+		return proof
+	}
+	if w.has(noNode) && large(size) {
+		proof.Misfit = "too large"
+	}
+	if w.has(overQuota) && large(size) {
+		proof.Quotas = []decide.Headroom{{Quota: "quota", Dimension: ledger.RequestsCPU, Growth: 1}}
+	}
+	proof.Trial = &pods.Pod{Shape: w.shape(size, sized), Sized: sized}
 	return proof
 }
 
@@ -157,5 +169,9 @@ func (w *workload) disrupt(by *process, change decide.Change) decide.Answer {
 		w.s.after(time.Second, w.reconcile)
 	}
 	w.s.watch.disrupted(by, w, change)
+	if w.s.updater == by && w.s.noise() < w.s.deadly {
+		w.s.logf("killed")
+		w.s.restart(w.s.between(time.Second, 30*time.Second), by.skew)
+	}
 	return decide.Done
 }

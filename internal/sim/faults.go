@@ -16,6 +16,8 @@ const (
 	overruled fault = "overruled"
 	// invisible is webhookDown for all but dry runs.
 	invisible fault = "invisible"
+	// overruledUnseen is overruled for all but dry runs.
+	overruledUnseen fault = "overruled-unseen"
 	// flaky is webhookDown for one request in two.
 	flaky fault = "flaky"
 	// refused has a policy refuse every pod.
@@ -51,7 +53,7 @@ const everywhere = ""
 
 var (
 	localFaults = []fault{
-		webhookDown, overruled, invisible, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
+		webhookDown, overruled, invisible, overruledUnseen, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
 		oom, lateOOM, neverReady, neverEnds, unreadable, strictBudget, twoBudgets,
 	}
 	globalFaults = []fault{leaseStale, apiDown, throttled, silentWatch}

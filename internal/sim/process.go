@@ -23,6 +23,8 @@ type process struct {
 	engine *engine.Engine
 	// skew is how far its clock is off.
 	skew time.Duration
+	// thawAt is the end of a freeze, in which its clock runs on and nothing reaches it.
+	thawAt time.Time
 	// lastPods is what its pod watch last delivered.
 	lastPods map[*workload][]*pods.Pod
 	holds    map[types.NamespacedName]v1alpha1.Reason
@@ -63,7 +65,8 @@ func (s *Sim) elect(skew time.Duration) {
 	}
 	var vpas []types.NamespacedName
 	for _, w := range s.workloads {
-		w.cached, p.lastPods[w], vpas = w.view(), w.pods, append(vpas, w.key)
+		w.cached, w.deliveredAt, p.lastPods[w] = w.view(), s.now, w.pods
+		vpas = append(vpas, w.key)
 	}
 	p.engine = engine.New(s.cfg, source{p}, p, records, vpas, p.now())
 	s.updater = p
@@ -71,8 +74,26 @@ func (s *Sim) elect(skew time.Duration) {
 
 func (p *process) now() time.Time { return p.s.now.Add(p.skew) }
 
+// freeze stops the updater as a paused machine does: to itself, its clock jumps ahead.
+func (s *Sim) freeze(d time.Duration) {
+	if s.updater != nil && s.updater.frozenFor() == 0 {
+		s.logf("freeze for %v", d.Truncate(time.Second))
+		s.updater.thawAt = s.now.Add(d)
+	}
+}
+
+func (p *process) frozenFor() time.Duration {
+	if p == nil {
+		return 0
+	}
+	return max(p.thawAt.Sub(p.s.now), 0)
+}
+
 // work takes every step that is due, and returns the true time of the next.
 func (p *process) work() time.Time {
+	if p.frozenFor() > 0 {
+		return p.thawAt
+	}
 	for steps := 0; p.s.err == nil; steps++ {
 		job, stepped := p.engine.Next(p.now())
 		if !stepped {

@@ -12,7 +12,6 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
-	"github.com/vpa-breaker/vpa-breaker/internal/pods"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -33,7 +32,7 @@ var (
 func Run(seed uint64, off ...decide.Guard) error {
 	s := newSim(rand.New(rand.NewPCG(seed, 0)), off...)
 	s.cfg.MaxUnverified = pick(s, 3, 50)
-	s.lossy = pick(s, 0, 0, 0.03)
+	s.lossy, s.deadly = pick(s, 0, 0, 0.03), pick(s, 0, 0, 0.3)
 	if seed%3 != 1 && s.rng.IntN(5) == 0 {
 		s.logf("--preflight=false")
 		s.cfg.Policy.Off = append(slices.Clone(off), decide.GuardDryRun)
@@ -69,6 +68,7 @@ func (s *Sim) populate(n int, plain bool) {
 			w.kind = pick(s, w.kind, w.kind, w.kind, w.kind, "Job")
 			w.mode = pick(s, w.mode, w.mode, vpav1.UpdateModeInPlaceOrRecreate, vpav1.UpdateModeInPlace)
 			w.restarts, w.doNotDisrupt = s.rng.IntN(3) == 0, s.rng.IntN(12) == 0
+			w.quirk = pick(s, "", "", "", rounded, capped, sidecar)
 		}
 		s.logf("workload %+v", w)
 		s.add(w)
@@ -93,16 +93,26 @@ func (s *Sim) restarts(n int) {
 	})
 }
 
+// jumps sets the API server's clock forth and back.
+func (s *Sim) jumps(n int) {
+	s.sometimes(n, func() {
+		s.apiSkew = s.between(-maxSkew, pick(s, maxSkew, spell))
+		s.logf("the API server's clock is off by %v", s.apiSkew)
+		s.after(s.between(0, 2*time.Minute), func() { s.apiSkew = 0 })
+	})
+}
+
+func (s *Sim) recommend(w *workload, size v1alpha1.Size) {
+	s.logf("%s: recommend %v", w.key.Name, size[0].Requests)
+	w.recommend(size)
+}
+
 // life is what people and controllers do to a healthy cluster.
 func (s *Sim) life() {
 	some := func(n int, do func(*workload)) {
 		s.sometimes(s.rng.IntN(n+1), func() { do(pick(s, s.workloads...)) })
 	}
-	recommend := func(w *workload) {
-		size := pick(s, sizes...)
-		s.logf("%s: recommend %v", w.key.Name, size[0].Requests)
-		w.recommend(size)
-	}
+	recommend := func(w *workload) { s.recommend(w, pick(s, sizes...)) }
 	s.sometimes(len(s.workloads), func() { recommend(pick(s, s.workloads...)) })
 	some(6, recommend)
 	some(2, func(w *workload) {
@@ -120,13 +130,21 @@ func (s *Sim) life() {
 		w.annotate(v1alpha1.AnnotationPaused, value)
 		s.after(s.between(0, 5*time.Minute), func() { w.annotate(v1alpha1.AnnotationPaused, "") })
 	})
-	if w := s.workloads[0]; s.rng.IntN(20) == 0 {
+	switch w := s.workloads[0]; s.rng.IntN(20) {
+	case 0:
 		// A recommendation that only ever grows is the churn that probation lets through.
 		for i := range 8 {
-			s.after(time.Duration(i)*5*time.Minute, func() { w.recommend(sizeOf(v1alpha1.Millicores(120+30*i), 256*mi)) })
+			s.after(time.Duration(i)*5*time.Minute, func() { s.recommend(w, sizeOf(v1alpha1.Millicores(120+30*i), 256*mi)) })
+		}
+	case 1:
+		flips, every := []v1alpha1.Size{pick(s, sizes...), pick(s, sizes...)}, s.between(time.Second, 20*time.Second)
+		for i := range 20 {
+			s.after(time.Duration(i)*every, func() { s.recommend(w, flips[i%2]) })
 		}
 	}
 	s.restarts(s.rng.IntN(4))
+	s.jumps(s.rng.IntN(3))
+	s.sometimes(s.rng.IntN(3), func() { s.freeze(s.between(0, pick(s, time.Minute, 20*time.Minute))) })
 }
 
 func (s *Sim) calmStory() {
@@ -159,23 +177,29 @@ func (s *Sim) chaosStory() {
 func (s *Sim) lastingFaultStory() {
 	s.populate(pick(s, 1, 2, 3, 4, 9), true)
 	f, where := pick(s, localFaults...), pick(s, everywhere, "ns0")
-	f = pick(s, f, f, f, f, invisible, pick(s, globalFaults...))
+	f = pick(s, f, f, f, f, invisible, overruledUnseen, pick(s, globalFaults...))
 	if slices.Contains(globalFaults, f) {
 		where = everywhere
 	}
 	s.logf("fault %s in %q", f, where)
 	s.inject(f, where)
+	rewrites := pick(s, 0, 10)
 	for _, w := range s.workloads {
 		size := big
 		if f == oom || f == lateOOM || f == neverReady {
 			size = tiny
 		}
 		w.recommend(size)
+		// A recommender writes its VPAs again and again.
+		s.sometimes(rewrites, func() { w.recommend(size) })
 	}
-	if f != silentWatch {
+	if f == silentWatch {
 		// A new leader lists the pods, and so is not blind.
+		s.deadly = 0
+	} else {
 		s.restarts(s.rng.IntN(5))
 	}
+	s.jumps(s.rng.IntN(4))
 	for elapsed := time.Minute; elapsed <= spell; elapsed += time.Minute {
 		s.run(time.Minute)
 		s.checkCost(f, elapsed)
@@ -186,78 +210,6 @@ func (s *Sim) lastingFaultStory() {
 			s.failf("%s is not updated, because of another tenant's fault", w.key.Name)
 		case w.has(f) && slices.Contains(costFree, f) && f != apiDown && f != throttled && !named:
 			s.failf("%s holds %s back, and nothing says so", f, w.key.Name)
-		}
-	}
-}
-
-// costFree are the faults that show before a pod is touched.
-var costFree = []fault{webhookDown, overruled, refused, overQuota, noNode, unreadable, leaseStale, apiDown, throttled}
-
-func (s *Sim) named(key types.NamespacedName) bool { return s.store[key].Status.Reason != "" }
-
-// probes is how many waits of the backoff fit into a time.
-func (s *Sim) probes(elapsed time.Duration) int {
-	backoff, n := s.cfg.Policy.ProbeBackoff(), 0
-	for elapsed -= backoff.Wait(1, 0) - 2*maxSkew; elapsed >= 0; elapsed -= backoff.Wait(n+1, 0) - 2*maxSkew {
-		n++
-	}
-	return n
-}
-
-func (s *Sim) checkCost(f fault, elapsed time.Duration) {
-	total := 0
-	for _, w := range s.workloads {
-		if !w.has(f) {
-			continue
-		}
-		spent := 0
-		for _, d := range w.history.disruptions {
-			if d.rollback {
-				continue
-			}
-			spent++
-			if r := w.pod(d.replacement); r != nil && r.Live() && !r.Ready && s.now.Sub(d.at) > 20*time.Minute && (f == oom || f == noRoom || f == neverReady || f == lateOOM) {
-				s.failf("%s is still broken, and not rolled back", r.Name)
-			}
-		}
-		most := spent
-		switch {
-		case slices.Contains(costFree, f):
-			most = 0
-		case slices.Contains([]fault{invisible, noController, noRoom, oom, neverReady}, f):
-			most = 1 + s.probes(elapsed)
-		case f == silentWatch:
-			most = 1
-		}
-		total += spent
-		if spent > most {
-			s.failf("%s cost %s %d pods in %v, and the schedule allows %d", f, w.key.Name, spent, elapsed, most)
-		}
-	}
-	if most := 5 + s.probes(elapsed); (f == invisible || f == silentWatch) && !s.faults[f][everywhere].IsZero() && total > most {
-		s.failf("%s cost the cluster %d pods in %v, and the schedule allows %d", f, total, elapsed, most)
-	}
-}
-
-func (w *workload) converged() bool {
-	exempt := w.doNotDisrupt || w.replicas < w.s.cfg.Policy.MinReplicas || w.kind == "Job"
-	return count(w.pods, func(p *pods.Pod) bool {
-		return serving(p) && (exempt || !w.judge.Verdict(p.Shape).Priority.OutsideRecommendedRange)
-	}) == w.replicas
-}
-
-// converge requires every workload to get its size, and all state to be forgotten.
-func (s *Sim) converge() {
-	s.lossy = 0
-	s.run(8 * time.Hour)
-	for _, w := range s.workloads {
-		if !w.converged() {
-			s.failf("%s has not converged", w.key.Name)
-		}
-	}
-	for key, record := range s.store {
-		if w := s.workload(key); w == nil || w.replicas >= s.cfg.Policy.MinReplicas && !w.doNotDisrupt && w.kind != "Job" {
-			s.failf("%s is still stored: %+v", key, record.Status)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 var (
 	firstSeed = flag.Uint64("first-seed", 0, "first seed to simulate")
 	seeds     = flag.Uint64("seeds", 600, "how many seeds to simulate")
+	failures  = flag.Uint64("failures", 5, "stop after this many seeds have failed")
 )
 
 func TestSeeds(t *testing.T) {
@@ -21,7 +22,7 @@ func TestSeeds(t *testing.T) {
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < *seeds && failed.Load() < 5; i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < *seeds && failed.Load() < *failures; i = next.Add(1) - 1 {
 				if err := Run(*firstSeed + i); err != nil {
 					failed.Add(1)
 					t.Errorf("%v\nreplay with: go test ./internal/sim -run TestSeeds -seeds 1 -first-seed %d", err, *firstSeed+i)

@@ -33,6 +33,10 @@ type Sim struct {
 	updater   *process
 	// lossy is the share of replies that are lost.
 	lossy float64
+	// deadly is the share of disruptions at which the updater is killed.
+	deadly float64
+	// apiSkew is how far the clock is off by which new pods are dated.
+	apiSkew time.Duration
 
 	watch       checker
 	showDryRuns bool

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
@@ -32,7 +30,20 @@ type spec struct {
 	// restarts means that a resize restarts its containers.
 	restarts     bool
 	doNotDisrupt bool
+	quirk        quirk
 }
+
+// quirk keeps a workload's pods from getting just what is recommended. It is no fault.
+type quirk string
+
+const (
+	// rounded has a later webhook round the CPU up, within the bounds.
+	rounded quirk = "rounded"
+	// capped has a LimitRange cap the CPU.
+	capped quirk = "capped"
+	// sidecar has a container injected after the webhook, with a recommendation of its own.
+	sidecar quirk = "sidecar"
+)
 
 func sizeOf(cpu v1alpha1.Millicores, memory v1alpha1.Bytes) v1alpha1.Size {
 	return v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: cpu, Memory: memory}}}
@@ -46,6 +57,8 @@ type workload struct {
 	s     *Sim
 	vpa   *vpav1.VerticalPodAutoscaler
 	judge *due.Judge
+	// versions counts the changes of vpa.
+	versions int
 	// pods is replaced, never changed, so that a cache can keep an old one.
 	pods       []*pods.Pod
 	made       int
@@ -80,7 +93,15 @@ func (w *workload) ordered() bool    { return w.kind == "StatefulSet" }
 func (w *workload) owner() types.UID { return types.UID(w.key.Name) }
 
 func (w *workload) setVPA(vpa *vpav1.VerticalPodAutoscaler) {
-	w.vpa, w.judge = vpa, due.NewJudge(vpa, sizing.Limits{})
+	var limits sizing.Limits
+	if w.quirk == capped {
+		limits.Container = &corev1.LimitRangeItem{
+			Max: sizing.List(v1alpha1.Resources{CPU: 450}), Default: sizing.List(v1alpha1.Resources{CPU: template[0].Requests.CPU}),
+		}
+	}
+	w.versions++
+	vpa.ResourceVersion = strconv.Itoa(w.versions)
+	w.vpa, w.judge = vpa, due.NewJudge(vpa, limits)
 }
 
 func (w *workload) recommend(size v1alpha1.Size) {
@@ -93,6 +114,7 @@ func (w *workload) recommend(size v1alpha1.Size) {
 	vpa := *w.vpa
 	vpa.Status.Recommendation = &vpav1.RecommendedPodResources{ContainerRecommendations: []vpav1.RecommendedContainerResources{
 		{ContainerName: "app", Target: share(100), LowerBound: share(95), UpperBound: share(105)},
+		{ContainerName: "proxy", Target: share(100), LowerBound: share(95), UpperBound: share(105)},
 	}}
 	w.setVPA(&vpa)
 	w.changed()
@@ -161,18 +183,20 @@ func (w *workload) edit(p *pods.Pod, change func(*pods.Pod)) {
 	w.changed()
 }
 
+func (w *workload) podName(n int) string { return w.key.Name + "-" + strconv.Itoa(n) }
+
 func (w *workload) newPod(ordinal int, size v1alpha1.Size, sized bool) *pods.Pod {
-	name := fmt.Sprintf("%s-%d", w.key.Name, w.made)
+	name, shape := w.podName(w.made), w.shape(size, sized)
 	p := &pods.Pod{
-		Shape: pods.Shape{Size: size}, Spec: size, Sized: sized,
+		Shape: shape, Spec: shape.Size, Sized: sized,
 		Namespace: w.key.Namespace, Name: name, UID: types.UID(name),
 		Owner:    pods.Owner{Kind: w.kind, Name: w.key.Name, UID: w.owner()},
-		Revision: strconv.Itoa(w.revision), Created: w.s.now.Truncate(time.Second), GraceSeconds: 30, Phase: corev1.PodPending,
+		Revision: strconv.Itoa(w.revision), Created: w.s.now.Add(w.s.apiSkew).Truncate(time.Second), GraceSeconds: 30, Phase: corev1.PodPending,
 		DoNotDisrupt: w.doNotDisrupt, RestartsForMemory: w.restarts,
 	}
 	w.made++
 	if w.ordered() {
-		p.Name = fmt.Sprintf("%s-%d", w.key.Name, ordinal)
+		p.Name = w.podName(ordinal)
 		p.Seat = p.Name
 	}
 	return p
@@ -189,63 +213,3 @@ func count(list []*pods.Pod, is func(*pods.Pod) bool) int {
 }
 
 func serving(p *pods.Pod) bool { return p.Live() && p.Ready }
-
-func (w *workload) budgets() []*decide.Budget {
-	if w.budget == 0 {
-		return nil
-	}
-	b := &decide.Budget{
-		Name: w.key.Name, Selector: labels.Everything(), Current: true, AlwaysAllowUnready: true,
-		Healthy: count(w.pods, serving), ExpectedHealthy: w.replicas, DesiredHealthy: max(w.replicas-w.budget, 0),
-	}
-	if w.has(strictBudget) {
-		b.DesiredHealthy = w.replicas
-	}
-	b.Allowed = max(b.Healthy-b.DesiredHealthy, 0)
-	b.Version = strconv.Itoa(b.Healthy*100 + b.DesiredHealthy)
-	if w.has(twoBudgets) {
-		return []*decide.Budget{b, b}
-	}
-	return []*decide.Budget{b}
-}
-
-func (w *workload) view() decide.Workload {
-	if w.has(unreadable) {
-		return decide.Workload{VPA: w.vpa, Judge: w.judge, Target: decide.Hold{Reason: v1alpha1.ReasonTargetUnreadable}}
-	}
-	return decide.Workload{
-		VPA: w.vpa, Judge: w.judge, RollingOut: w.rollingOut, Pods: w.pods, Budgets: w.budgets(),
-		Groups: map[types.UID]decide.Group{w.owner(): {Desired: w.replicas, Ordered: w.ordered(), Fragile: w.kind == "Job"}},
-	}
-}
-
-// changed sends the workload's present state down the watch: late, sometimes
-// twice, and sometimes only as part of the next change.
-func (w *workload) changed() {
-	s := w.s
-	if s.has(apiDown, everywhere) {
-		return
-	}
-	view, silent := w.view(), s.has(silentWatch, everywhere)
-	at := s.now.Add(s.between(10*time.Millisecond, 800*time.Millisecond))
-	if at.Before(w.deliveredAt) {
-		at = w.deliveredAt
-	}
-	w.deliveredAt = at
-	sentTo := s.updater
-	s.after(at.Sub(s.now), func() {
-		if s.updater == nil || s.updater != sentTo || s.noise() > 0.8 && w.deliveredAt.After(at) {
-			return
-		}
-		if silent && !view.Target.Set() {
-			view.Pods = s.updater.lastPods[w]
-		} else if !view.Target.Set() {
-			s.updater.lastPods[w] = view.Pods
-		}
-		w.cached = view
-		s.updater.engine.Wake(w.key)
-		if s.noise() > 0.9 {
-			s.after(time.Second, func() { sentTo.engine.Wake(w.key) })
-		}
-	})
-}

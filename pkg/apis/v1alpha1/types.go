@@ -70,6 +70,8 @@ type Status struct {
 	// +optional
 	Proven *Proven `json:"proven,omitempty"`
 	// +optional
+	Doubt *Doubt `json:"doubt,omitempty"`
+	// +optional
 	Probation *Probation `json:"probation,omitempty"`
 	// +optional
 	Pin *Pin `json:"pin,omitempty"`
@@ -147,7 +149,9 @@ type Disruption struct {
 	// DaemonSet pod's node.
 	Seat string `json:"seat,omitempty"`
 	// Revision tells a replacement with a new template from one with the old.
-	Revision     string `json:"revision,omitempty"`
+	Revision string `json:"revision,omitempty"`
+	// VPAVersion is the VPA's resourceVersion when the pod was chosen.
+	VPAVersion   string `json:"vpaVersion,omitempty"`
 	GraceSeconds int64  `json:"graceSeconds,omitempty"`
 	WasReady     bool   `json:"wasReady,omitempty"`
 	// Restarts is the most restarts of one container that a resize is not to blame for.
@@ -173,8 +177,8 @@ type Disruption struct {
 	ReadyAt metav1.Time `json:"readyAt,omitzero"`
 }
 
-// Watermark tells new pods from old by the API server's clock: a pod is old if
-// it was created before Time, or in that second and is among Pods.
+// Watermark tells new pods from old: a pod is old if it was created before Time,
+// by the API server's clock, or is among Pods.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Watermark struct {
@@ -192,6 +196,15 @@ type Proven struct {
 	// Until is put off by each further success.
 	// +optional
 	Until metav1.Time `json:"until,omitzero"`
+}
+
+// Doubt is a replacement whose size was either overruled, or recommended at a
+// moment that no updater saw. The next canary tells which.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type Doubt struct {
+	At  metav1.Time `json:"at"`
+	Pod string      `json:"pod"`
 }
 
 // Probation is the time after a resize in which the old size is remembered.

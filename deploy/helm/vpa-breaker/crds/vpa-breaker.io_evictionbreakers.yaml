@@ -361,6 +361,10 @@ spec:
                         don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
+                    vpaVersion:
+                      description: VPAVersion is the VPA's resourceVersion when the
+                        pod was chosen.
+                      type: string
                     wasReady:
                       type: boolean
                   required:
@@ -375,6 +379,21 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              doubt:
+                description: |-
+                  Doubt is a replacement whose size was either overruled, or recommended at a
+                  moment that no updater saw. The next canary tells which.
+                properties:
+                  at:
+                    format: date-time
+                    type: string
+                  pod:
+                    type: string
+                required:
+                - at
+                - pod
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               format:
                 description: Format is the version of this structure.
                 type: integer
@@ -652,8 +671,8 @@ spec:
                 type: array
               seen:
                 description: |-
-                  Watermark tells new pods from old by the API server's clock: a pod is old if
-                  it was created before Time, or in that second and is among Pods.
+                  Watermark tells new pods from old: a pod is old if it was created before Time,
+                  by the API server's clock, or is among Pods.
                 properties:
                   pods:
                     items:
