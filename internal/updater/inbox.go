@@ -40,6 +40,9 @@ func (i *inbox) post(key types.NamespacedName, record *engine.Record) {
 	}
 }
 
+// open begins to collect, for a term as leader.
+func (i *inbox) open() { i.take() }
+
 // take returns the mail so far, and keeps collecting.
 func (i *inbox) take() map[types.NamespacedName]*engine.Record {
 	i.mu.Lock()
@@ -49,7 +52,7 @@ func (i *inbox) take() map[types.NamespacedName]*engine.Record {
 	return mail
 }
 
-// close stops collecting until the next take.
+// close drops the mail, and collects no more.
 func (i *inbox) close() {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -23,7 +23,7 @@ func (u *updater) lead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	u.inbox.take()
+	u.inbox.open()
 	defer u.inbox.close()
 	e, ok := u.resume(ctx, store)
 	if !ok {
@@ -47,7 +47,7 @@ func (u *updater) lead(ctx context.Context) error {
 		case receipt := <-receipts:
 			e.Finish(receipt, time.Now())
 		case <-u.inbox.ready:
-			u.deliver(e, store)
+			u.deliver(e)
 		case <-alarm.C:
 		}
 
@@ -98,19 +98,28 @@ func (u *updater) resume(ctx context.Context, store *persist.Store) (*engine.Eng
 		vpas = append(vpas, types.NamespacedName{Namespace: vpa.Namespace, Name: vpa.Name})
 	}
 	u.env.Log.Info("Updating pods", "vpas", len(vpas), "shadow", u.cfg.Policy.Shadow)
-	return engine.New(u.cfg, u, u.report, records, vpas, time.Now()), true
+	return engine.New(u.cfg, u, forgetter{u.report, store}, records, vpas, time.Now()), true
 }
 
-func (u *updater) deliver(e *engine.Engine, store *persist.Store) {
+// forgetter has the store drop a workload when the engine does. The watch of
+// EvictionBreakers cannot tell it to: a write that failed leaves nothing to delete.
+type forgetter struct {
+	engine.Reporter
+	store *persist.Store
+}
+
+func (f forgetter) Removed(key types.NamespacedName) {
+	f.store.Forget(key)
+	f.Reporter.Removed(key)
+}
+
+func (u *updater) deliver(e *engine.Engine) {
 	for key, record := range u.inbox.take() {
 		if record == nil {
 			e.Wake(key)
-			continue
+		} else {
+			e.Notice(record, time.Now())
 		}
-		if record.Status.Format == 0 && u.Owners.VPA(key.Namespace, key.Name) == nil {
-			store.Forget(key)
-		}
-		e.Notice(record, time.Now())
 	}
 }
 

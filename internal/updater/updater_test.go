@@ -1,0 +1,93 @@
+package updater
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/internal/persist"
+	"github.com/vpa-breaker/vpa-breaker/internal/report"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+var (
+	web = types.NamespacedName{Namespace: "shop", Name: "web"}
+	db  = types.NamespacedName{Namespace: "shop", Name: "db"}
+)
+
+func TestInboxHoldsTheLatestRecordOfEachWorkload(t *testing.T) {
+	i := newInbox()
+	i.open()
+	latest := &engine.Record{Key: web, Damage: "torn"}
+	i.notice(&engine.Record{Key: web})
+	i.notice(latest)
+	for range 100 {
+		i.wake(web)
+	}
+	i.wake(db)
+
+	if len(i.ready) != 1 {
+		t.Error("the loop is not told of the mail")
+	}
+	if mail := i.take(); len(mail) != 2 || mail[web] != latest || mail[db] != nil {
+		t.Errorf("got %v", mail)
+	}
+	if mail := i.take(); len(mail) > 0 {
+		t.Errorf("got %v again", mail)
+	}
+}
+
+func TestInboxOfAStandbyStaysEmpty(t *testing.T) {
+	i := newInbox()
+	i.wake(web)
+	if i.mail != nil {
+		t.Errorf("before its first term it holds %v", i.mail)
+	}
+	i.open()
+	i.close()
+	i.wake(web)
+	if i.mail != nil {
+		t.Errorf("after a term it holds %v", i.mail)
+	}
+}
+
+type noVPAs struct{}
+
+func (noVPAs) Workload(types.NamespacedName) (decide.Workload, bool) { return decide.Workload{}, false }
+func (noVPAs) Conditions() engine.Conditions                         { return engine.Conditions{} }
+
+// A store that remembers a failed write reads before its next one.
+func TestFailedWriteIsForgottenWithItsVPA(t *testing.T) {
+	methods := make(chan string, 1)
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		methods <- r.Method
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	defer api.Close()
+	store, err := persist.NewStore(&rest.Config{Host: api.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	saveBeginsWith := func(want string) {
+		t.Helper()
+		_, err := store.Save(t.Context(), web, nil, &v1alpha1.Status{Format: v1alpha1.Format})
+		if got := <-methods; err == nil || got != want {
+			t.Fatalf("got a %s and the error %v, want a %s that fails", got, err, want)
+		}
+	}
+	saveBeginsWith(http.MethodPost)
+	saveBeginsWith(http.MethodGet)
+
+	cfg, now := (&Options{policy: decide.Defaults(), maxUnverified: 1}).Engine("vpa"), time.Now()
+	e := engine.New(cfg, noVPAs{}, forgetter{report.New(logr.Discard(), nil, cfg.Cluster), store}, nil, []types.NamespacedName{web}, now)
+	e.Next(now)
+
+	saveBeginsWith(http.MethodPost)
+}
