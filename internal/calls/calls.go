@@ -1,4 +1,5 @@
-// Package calls paces the updater's requests, and says what their failures mean.
+// Package calls is how the updater makes a request: in its turn, within a timeout,
+// and with a failure put in the policy's terms.
 package calls
 
 import (

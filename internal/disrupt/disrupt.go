@@ -61,7 +61,8 @@ func (d *Disruptor) Disrupt(ctx context.Context, changes []decide.Change) decide
 			reply.Answer, result.Failure = interpret(change, err)
 			break
 		}
-		if reply.Answer = decide.Done; resized != nil {
+		reply.Answer = decide.Done
+		if resized != nil {
 			reply.Size = pods.Trim(resized).Spec
 			// The mark is for people. Nothing depends on it.
 			_ = d.annotate(ctx, change.Pod, inPlaceMark())

@@ -5,11 +5,13 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/controls"
 	"github.com/vpa-breaker/vpa-breaker/internal/engine"
+	"github.com/vpa-breaker/vpa-breaker/internal/watch"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -24,6 +26,33 @@ type Object struct {
 	attempted *v1alpha1.Status
 	// shared means that it holds something that is not ours to delete.
 	shared bool
+}
+
+func absent(key types.NamespacedName) *Object { return &Object{Record: engine.Record{Key: key}} }
+
+// ObjectOf is Decode for what a dynamic client returns.
+func ObjectOf(u *unstructured.Unstructured) *Object {
+	// A failure leaves raw empty, which Decode reports as damage.
+	raw, _ := u.MarshalJSON()
+	return Decode(&metav1.ObjectMeta{
+		Namespace: u.GetNamespace(), Name: u.GetName(), ResourceVersion: u.GetResourceVersion(),
+		Annotations: u.GetAnnotations(), OwnerReferences: u.GetOwnerReferences(),
+	}, raw)
+}
+
+// Watch adds a cache of the objects that match a filter to a group.
+func Watch(group *watch.Group, client *watch.Client, name string, filter watch.Filter, onChange func(*Object)) *watch.Cache[Object] {
+	return watch.New(group, watch.Config[*watch.JSON, Object]{
+		Resource: name,
+		Source:   client.Custom(v1alpha1.Resource, filter),
+		Trim:     func(in *watch.JSON) *Object { return Decode(&in.ObjectMeta, in.Raw) },
+		OnChange: func(before, after *Object) {
+			if after == nil {
+				after = absent(before.Key)
+			}
+			onChange(after)
+		},
+	})
 }
 
 // Decode reads an object. Whatever is wrong with its status becomes Damage.

@@ -28,6 +28,9 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
+// mostTries bounds the writes of one Save, each after a fresh read.
+const mostTries = 3
+
 // Store is safe for concurrent use on different keys.
 type Store struct {
 	client dynamic.NamespaceableResourceInterface
@@ -106,13 +109,15 @@ func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.V
 	if base == nil {
 		base = absent(key)
 	}
-	for tries, outdated := 1, base.attempted != nil; ; tries++ {
+	outdated := base.attempted != nil
+	for tries := 1; ; tries++ {
 		if outdated {
 			current, err := s.Get(ctx, key)
 			if err != nil {
 				return nil, err
 			}
-			if s.remember(current); changedByOthers(base, current, vpa) {
+			s.remember(current)
+			if changedByOthers(base, current, vpa) {
 				return &current.Record, nil
 			}
 			base = current
@@ -122,7 +127,8 @@ func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.V
 			s.remember(written)
 			return nil, nil //nolint:nilnil // No record means no conflict.
 		}
-		if outdated = apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err); !outdated || tries == 3 {
+		outdated = apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+		if !outdated || tries == mostTries {
 			unsure := *base
 			unsure.attempted = status
 			s.remember(&unsure)
@@ -141,13 +147,15 @@ func changedByOthers(base, current *Object, vpa *vpav1.VerticalPodAutoscaler) bo
 	return current.Damage != "" || !leftOver && current.Status.Format != 0 && !same(&base.Status) && !same(base.attempted)
 }
 
-// Forget drops what is known of an object that has been deleted.
+// Forget drops what is known of a deleted VPA's object.
 func (s *Store) Forget(key types.NamespacedName) { s.remember(absent(key)) }
 
 func (s *Store) remember(o *Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.known, o.Key); o.version != "" || o.attempted != nil {
+	if o.version == "" && o.attempted == nil {
+		delete(s.known, o.Key)
+	} else {
 		s.known[o.Key] = o
 	}
 }
@@ -212,31 +220,4 @@ func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byt
 		return nil, err
 	}
 	return jsonpatch.CreateMergePatch(from, to)
-}
-
-func absent(key types.NamespacedName) *Object { return &Object{Record: engine.Record{Key: key}} }
-
-// ObjectOf is Decode for what a dynamic client returns.
-func ObjectOf(u *unstructured.Unstructured) *Object {
-	// A failure leaves raw empty, which Decode reports as damage.
-	raw, _ := u.MarshalJSON()
-	return Decode(&metav1.ObjectMeta{
-		Namespace: u.GetNamespace(), Name: u.GetName(), ResourceVersion: u.GetResourceVersion(),
-		Annotations: u.GetAnnotations(), OwnerReferences: u.GetOwnerReferences(),
-	}, raw)
-}
-
-// Watch adds a cache of the objects that match a filter to a group.
-func Watch(group *watch.Group, client *watch.Client, name string, filter watch.Filter, onChange func(*Object)) *watch.Cache[Object] {
-	return watch.New(group, watch.Config[*watch.JSON, Object]{
-		Resource: name,
-		Source:   client.Custom(v1alpha1.Resource, filter),
-		Trim:     func(in *watch.JSON) *Object { return Decode(&in.ObjectMeta, in.Raw) },
-		OnChange: func(before, after *Object) {
-			if after == nil {
-				after = absent(before.Key)
-			}
-			onChange(after)
-		},
-	})
 }

@@ -1,12 +1,10 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
@@ -70,7 +68,8 @@ func evictionResult(reply decide.Reply, failure *decide.Failure) string {
 
 func (r *Reporter) eviction(job *engine.Job, change decide.Change, result string) {
 	class, mode := sizeClass(job.Live), string(vpautil.GetUpdateMode(job.VPA))
-	if r.counters.evictions.WithLabelValues(result).Inc(); result != resultEvicted {
+	r.counters.evictions.WithLabelValues(result).Inc()
+	if result != resultEvicted {
 		r.counters.failedEvictions.WithLabelValues(class, mode, "EvictionError", job.Key.Name, job.Key.Namespace).Inc()
 		return
 	}
@@ -110,35 +109,4 @@ func (r *Reporter) touch(job *engine.Job, change func(*workload)) {
 
 func (r *Reporter) podEvent(p *pods.Pod, kind, reason, message string) {
 	r.events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID}, kind, reason, message)
-}
-
-// mostEvents is below the burst of events that upstream's recorder lets through
-// for one VPA. A larger workload's loop would never show otherwise.
-const mostEvents = 20
-
-// ForeignEviction reports an eviction that upstream's updater has made. In shadow
-// mode that is expected, and only a loop is news.
-func (r *Reporter) ForeignEviction(vpa *vpav1.VerticalPodAutoscaler, shadow bool, now time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	key := keyOf(vpa)
-	w := r.workloads[key]
-	if w == nil {
-		return
-	}
-	r.counters.foreign.Inc()
-	w.foreign = append(slices.DeleteFunc(w.foreign, func(t time.Time) bool { return now.Sub(t) > time.Hour }), now)
-	if !shadow && len(w.foreign) == 1 {
-		const message = "The VPA's own updater is evicting pods too, past every guard of this one. Scale it to zero."
-		r.otherUpdater.Do(func() { r.log.Info(message, "reason", v1alpha1.ReasonOtherUpdater, "vpa", key.String()) })
-		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonOtherUpdater, message)
-	}
-	// A working update evicts each pod once, and then none is due.
-	twice := len(w.foreign) >= 2*max(w.live, 1) || len(w.foreign) >= mostEvents && w.open != ""
-	if twice && w.due > 0 && now.Sub(w.loopAt) > time.Hour {
-		w.loopAt = now
-		message := fmt.Sprintf("The VPA's own updater has evicted %d pods within an hour, and %d of %d are still due.", len(w.foreign), w.due, w.live)
-		r.log.Info(message, "reason", v1alpha1.ReasonEvictionLoop, "vpa", key.String())
-		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonEvictionLoop, message)
-	}
 }

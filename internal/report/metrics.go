@@ -23,8 +23,8 @@ const (
 // Upstream's labels. Its metrics are declared here, not imported, because its
 // package cannot drop the series of a deleted VPA.
 const (
-	size, mode      = "vpa_size_log2", "update_mode"
-	name, namespace = "vpa_name", "vpa_namespace"
+	sizeLabel, modeLabel      = "vpa_size_log2", "update_mode"
+	nameLabel, namespaceLabel = "vpa_name", "vpa_namespace"
 )
 
 type counters struct {
@@ -49,11 +49,11 @@ func newCounters() counters {
 			Name: "vpa_breaker_foreign_evictions_total", Help: "Evictions by the VPA's own updater, as its events tell.",
 		}),
 
-		evicted:         vec("vpa_updater_evicted_pods_total", "Pods evicted.", size, mode, name, namespace),
-		failedEvictions: vec("vpa_updater_failed_eviction_attempts_total", "Evictions that failed.", size, mode, "reason", name, namespace),
-		resized:         vec("vpa_updater_in_place_updated_pods_total", "Pods resized in place.", size, name, namespace),
-		failedResizes:   vec("vpa_updater_failed_in_place_update_attempts_total", "Resizes that failed.", size, "reason", name, namespace),
-		infeasible:      vec("vpa_updater_in_place_infeasible_skip_pods_total", "Times that an infeasible resize held an update.", size, name, namespace),
+		evicted:         vec("vpa_updater_evicted_pods_total", "Pods evicted.", sizeLabel, modeLabel, nameLabel, namespaceLabel),
+		failedEvictions: vec("vpa_updater_failed_eviction_attempts_total", "Evictions that failed.", sizeLabel, modeLabel, "reason", nameLabel, namespaceLabel),
+		resized:         vec("vpa_updater_in_place_updated_pods_total", "Pods resized in place.", sizeLabel, nameLabel, namespaceLabel),
+		failedResizes:   vec("vpa_updater_failed_in_place_update_attempts_total", "Resizes that failed.", sizeLabel, "reason", nameLabel, namespaceLabel),
+		infeasible:      vec("vpa_updater_in_place_infeasible_skip_pods_total", "Times that an infeasible resize held an update.", sizeLabel, nameLabel, namespaceLabel),
 		leaseInvalid:    vec("vpa_updater_admission_controller_status_invalid_total", "Times that the webhook's lease went stale.", "reason"),
 		latency:         vpametrics.CreateExecutionTimeMetric("vpa_updater", "Time taken by one step of one workload."),
 	}
@@ -73,7 +73,7 @@ func (c *counters) perVPA() []*prometheus.CounterVec {
 
 func (c *counters) forget(key types.NamespacedName) {
 	for _, vec := range c.perVPA() {
-		vec.DeletePartialMatch(prometheus.Labels{name: key.Name, namespace: key.Namespace})
+		vec.DeletePartialMatch(prometheus.Labels{nameLabel: key.Name, namespaceLabel: key.Namespace})
 	}
 }
 
@@ -97,18 +97,22 @@ type gauge struct {
 }
 
 func newGauge(name, help string, byMode bool, value func(*workload) int) gauge {
-	labels := []string{size}
+	labels := []string{sizeLabel}
 	if byMode {
-		labels = append(labels, mode)
+		labels = append(labels, modeLabel)
 	}
 	return gauge{prometheus.NewDesc("vpa_updater_"+name, help, labels, nil), byMode, value}
 }
 
 func (w *workload) dueBy(method v1alpha1.Method) int {
-	if inPlace := w.mode == vpav1.UpdateModeInPlace || w.mode == vpav1.UpdateModeInPlaceOrRecreate; inPlace == (method == v1alpha1.MethodResize) {
-		return w.due
+	preferred := v1alpha1.MethodEvict
+	if w.mode == vpav1.UpdateModeInPlace || w.mode == vpav1.UpdateModeInPlaceOrRecreate {
+		preferred = v1alpha1.MethodResize
 	}
-	return 0
+	if method != preferred {
+		return 0
+	}
+	return w.due
 }
 
 func recently(t time.Time) int {
@@ -165,7 +169,11 @@ func (r *Reporter) snapshot() []prometheus.Metric {
 	add := func(desc *prometheus.Desc, value int, labels ...string) {
 		metrics = append(metrics, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...))
 	}
-	add(openDesc, min(len(r.clusterReason), 1), "cluster", "", "", string(r.clusterReason))
+	clusterOpen := 0
+	if r.clusterReason != "" {
+		clusterOpen = 1
+	}
+	add(openDesc, clusterOpen, "cluster", "", "", string(r.clusterReason))
 	for key, w := range r.workloads {
 		if w.open != "" {
 			add(openDesc, 1, "workload", key.Namespace, key.Name, string(w.open))

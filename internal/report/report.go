@@ -44,7 +44,7 @@ type workload struct {
 	live, due int
 	// open is its reason in vpa_breaker_open, and held that of its last hold.
 	open, held v1alpha1.Reason
-	// disruptedAt is when each method was last used on it.
+	// evictedAt and resizedAt are when each method was last used on it.
 	evictedAt, resizedAt time.Time
 	// foreign holds the times of the last hour's evictions by upstream's updater.
 	foreign []time.Time
@@ -92,7 +92,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonRolledBack, "New pods get "+size+", the last size that worked.")
 	}
 	if tripped || after.Reason != w.open {
-		r.logState(r.log.WithValues("vpa", key.String()), after)
+		logState(r.log.WithValues("vpa", key.String()), after)
 		if after.Reason == "" {
 			r.event(vpa, corev1.EventTypeNormal, v1alpha1.ReasonResumed, string(w.open)+" no longer holds updates back.")
 		}
@@ -132,6 +132,7 @@ func (r *Reporter) hold(vpa *vpav1.VerticalPodAutoscaler, w *workload, d *decide
 	}
 }
 
+// trips counts an opening, and reports whether there was one.
 func (r *Reporter) trips(scope string, before, after *v1alpha1.Breaker) bool {
 	tripped := !after.OpenedAt.IsZero() && !after.OpenedAt.Equal(&before.OpenedAt)
 	if tripped {
@@ -140,7 +141,7 @@ func (r *Reporter) trips(scope string, before, after *v1alpha1.Breaker) bool {
 	return tripped
 }
 
-func (*Reporter) logState(log logr.Logger, s *v1alpha1.Status) {
+func logState(log logr.Logger, s *v1alpha1.Status) {
 	switch s.State {
 	case v1alpha1.StateOpen:
 		log.Info("Breaker open", "reason", s.Reason, "message", s.Message, "trips", s.Breaker.Trips, "retryAt", s.Breaker.RetryAt.Time)
@@ -156,15 +157,17 @@ func (r *Reporter) Cluster(before, after *v1alpha1.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, b := range after.Namespaces {
-		if was := before.Namespaces[name]; r.trips("namespace", &was, &b) {
+		was := before.Namespaces[name]
+		if r.trips("namespace", &was, &b) {
 			r.log.Info("Breaker open", "namespace", name, "reason", b.Cause, "message", b.Message)
 		}
 	}
-	if !r.trips("cluster", &before.Breaker, &after.Breaker) && after.Reason == r.clusterReason {
+	tripped := r.trips("cluster", &before.Breaker, &after.Breaker)
+	if !tripped && after.Reason == r.clusterReason {
 		return
 	}
 	r.clusterReason = after.Reason
-	r.logState(r.log.WithValues("scope", "cluster"), after)
+	logState(r.log.WithValues("scope", "cluster"), after)
 	if after.Reason == v1alpha1.ReasonLeaseStale {
 		r.counters.leaseInvalid.WithLabelValues("invalid").Inc()
 	}

@@ -4,7 +4,6 @@ package updater
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -64,7 +63,7 @@ func Run(ctx context.Context, env *cli.Env, o *Options) error {
 		return err
 	}
 	u.leading = prometheus.NewGauge(prometheus.GaugeOpts{Name: "vpa_breaker_leader", Help: "1 while this updater leads and has loaded its state."})
-	env.Metrics.MustRegister(u.leading)
+	env.Metrics.MustRegister(u.report, u.leading)
 	env.Live.Set(func() error { return u.progress.Check(time.Now()) })
 
 	var caches sync.WaitGroup
@@ -102,11 +101,11 @@ func (u *updater) connect(ctx context.Context, o *Options) error {
 	if o.NodeFit() {
 		nodes = preflight.WatchNodes(env.Caches, env.Sources)
 	}
-	var errs [3]error
-	u.preflight, errs[0] = preflight.New(env.REST, nodes, u.Charged)
-	u.disruptor, errs[1] = disrupt.New(env.REST, u.mayDisrupt)
-	errs[2] = env.Metrics.Register(u.report)
-	return errors.Join(errs[:]...)
+	if u.preflight, err = preflight.New(env.REST, nodes, u.Charged); err != nil {
+		return err
+	}
+	u.disruptor, err = disrupt.New(env.REST, u.mayDisrupt)
+	return err
 }
 
 func (u *updater) watchRecords() {

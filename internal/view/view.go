@@ -1,12 +1,10 @@
-// Package view keeps the updater's caches, and turns them into the snapshots that
-// decide reads.
+// Package view makes the snapshots that decide reads, from caches of the cluster.
 package view
 
 import (
 	"cmp"
 	"context"
 	"reflect"
-	"slices"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -150,21 +148,24 @@ func (v *View) Charged(namespace string) ledger.Footprint {
 func (v *View) RestartPodWatch() { v.pods.RestartWatch() }
 
 func (v *View) podChanged(before, after *pods.Pod) {
-	if v.onChange == nil || reflect.DeepEqual(before, after) {
+	if reflect.DeepEqual(before, after) {
 		return
 	}
-	for _, p := range slices.CompactFunc(slices.DeleteFunc([]*pods.Pod{before, after}, func(p *pods.Pod) bool { return p == nil }),
-		func(a, b *pods.Pod) bool { return a.Owner == b.Owner }) {
-		for _, key := range v.Owners.VPAsOver(OwnerOf(p)) {
-			v.onChange(key)
-		}
+	if before != nil && (after == nil || after.Owner != before.Owner) {
+		v.wakeOwner(before)
+	}
+	if after != nil {
+		v.wakeOwner(after)
+	}
+}
+
+func (v *View) wakeOwner(p *pods.Pod) {
+	for _, key := range v.Owners.VPAsOver(OwnerOf(p)) {
+		v.onChange(key)
 	}
 }
 
 func (v *View) wakeNamespace(name string) {
-	if v.onChange == nil {
-		return
-	}
 	for _, vpa := range v.Owners.VPAsIn(name) {
 		v.onChange(types.NamespacedName{Namespace: name, Name: vpa.Name})
 	}
