@@ -14,7 +14,7 @@ DIST ?= dist
 IMAGE = go -C hack/image run . -root '$(CURDIR)' -out '$(abspath $(DIST))' -registry '$(REGISTRY)' -version '$(VERSION)' -arch '$(ARCH)'
 
 .PHONY: image push chart test-release
-.PHONY: help build demo bench test test-unit test-e2e test-slow test-oldest sim lint generate clean
+.PHONY: help build demo bench test test-unit test-e2e test-slow test-oldest sim soak lint generate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +59,9 @@ test-release: ## Check the images and go install; it compiles for two architectu
 
 sim: ## Run the simulation on 100,000 seeds
 	GOGC=800 go test -timeout 2h ./internal/sim -run '^TestSeeds$$' -seeds 100000
+
+soak: ## Churn and kill on a real control plane; DURATION=20m, SEED=n
+	$(E2E) -v -timeout 0 -tags slow -run '^TestSoak$$' ./e2e/soak $(if $(DURATION),-duration=$(DURATION)) $(if $(SEED),-seed=$(SEED)) $(SOAK_FLAGS)
 
 # The linter's cache holds paths, so one that is shared misreads a second checkout.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache

@@ -4,6 +4,7 @@ package audit
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,14 +30,16 @@ rules:
 
 // Request is one request that reached the API server.
 type Request struct {
-	At        time.Time
+	At, Done  time.Time // when it arrived, and when it was answered
 	User      string
 	Verb      string
 	URI       string
 	Resource  string // with its subresource, as in "pods/eviction"; empty for discovery
 	Namespace string
 	Name      string
-	Code      int
+	Code      int // 0 until it is answered, under a policy that logs arrivals
+
+	Sent, Reply json.RawMessage // under a policy that logs bodies
 }
 
 // DryRun reports whether the request's URL asked for a dry run.
@@ -45,7 +48,7 @@ func (r Request) DryRun() bool { return strings.Contains(r.URI, "dryRun=") }
 // Wrote reports whether the request changed something.
 func (r Request) Wrote() bool {
 	read := r.Verb == "get" || r.Verb == "list" || r.Verb == "watch"
-	return !read && !r.DryRun() && r.Code < http.StatusMultipleChoices
+	return !read && !r.DryRun() && r.Code != 0 && r.Code < http.StatusMultipleChoices
 }
 
 // EvictionCall reports whether the request asked for an eviction, granted or not.
@@ -69,10 +72,11 @@ type Log struct {
 	mu       sync.Mutex
 	offset   int64
 	requests []Request
+	arrived  map[string]int // where the requests that await an answer are, by their ID
 }
 
 // Follow returns a reader of the file at path.
-func Follow(path string) *Log { return &Log{path: path} }
+func Follow(path string) *Log { return &Log{path: path, arrived: map[string]int{}} }
 
 // Select returns the requests logged so far that match.
 func (l *Log) Select(match func(Request) bool) ([]Request, error) {
@@ -91,12 +95,16 @@ func (l *Log) Select(match func(Request) bool) ([]Request, error) {
 }
 
 type entry struct {
-	Stage, Verb, RequestURI  string
-	RequestReceivedTimestamp time.Time
-	User                     struct{ Username string }
-	ObjectRef                struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus           struct{ Code int }
+	AuditID, Stage, Verb, RequestURI         string
+	RequestReceivedTimestamp, StageTimestamp time.Time
+	RequestObject, ResponseObject            json.RawMessage
+	User                                     struct{ Username string }
+	ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
+	ResponseStatus                           struct{ Code int }
 }
+
+// entryStart finds an entry behind half a line, which a killed API server may leave.
+var entryStart = []byte(`{"kind":"Event","apiVersion":"audit.k8s.io/`)
 
 func (l *Log) catchUp() error {
 	f, err := os.Open(l.path)
@@ -116,17 +124,31 @@ func (l *Log) catchUp() error {
 		}
 		l.offset += int64(len(line))
 		var e entry
-		if err := json.Unmarshal(line, &e); err != nil {
+		if err := json.Unmarshal(line[max(bytes.LastIndex(line, entryStart), 0):], &e); err != nil {
 			return err
 		}
-		if e.Verb == "watch" && e.Stage != "ResponseStarted" {
-			continue // a watch is logged at both ends
-		}
-		ref := e.ObjectRef
-		l.requests = append(l.requests, Request{
-			At: e.RequestReceivedTimestamp, User: e.User.Username, Verb: e.Verb, URI: e.RequestURI,
-			Resource:  strings.TrimSuffix(ref.Resource+"/"+ref.Subresource, "/"),
-			Namespace: ref.Namespace, Name: ref.Name, Code: e.ResponseStatus.Code,
-		})
+		l.add(&e)
 	}
+}
+
+func (l *Log) add(e *entry) {
+	if e.Verb == "watch" && e.Stage != "ResponseStarted" {
+		return // a watch is logged at both ends
+	}
+	ref := e.ObjectRef
+	r := Request{
+		At: e.RequestReceivedTimestamp, Done: e.StageTimestamp, User: e.User.Username, Verb: e.Verb, URI: e.RequestURI,
+		Resource:  strings.TrimSuffix(ref.Resource+"/"+ref.Subresource, "/"),
+		Namespace: ref.Namespace, Name: ref.Name, Code: e.ResponseStatus.Code,
+		Sent: e.RequestObject, Reply: e.ResponseObject,
+	}
+	if i, ok := l.arrived[e.AuditID]; ok {
+		delete(l.arrived, e.AuditID)
+		l.requests[i] = r
+		return
+	}
+	if e.Stage == "RequestReceived" {
+		l.arrived[e.AuditID] = len(l.requests)
+	}
+	l.requests = append(l.requests, r)
 }
