@@ -15,7 +15,7 @@ import (
 
 // How much a failure prints. The rest is in the files that it keeps.
 const (
-	mostViolations = 10
+	mostViolations = 3 // of each invariant
 	mostStories    = 3
 )
 
@@ -28,13 +28,19 @@ func (r *run) history() *History {
 // check ends the run if the audit log so far shows a violation.
 func (r *run) check() *History {
 	history := r.history()
-	violations := rules.Check(history)
-	for _, v := range violations[:min(len(violations), mostViolations)] {
+	broken := map[string]int{}
+	for _, v := range rules.Check(history) {
+		broken[v.Invariant]++
+		if broken[v.Invariant] > mostViolations {
+			continue
+		}
 		r.T.Errorf("%v", v)
-		r.suspects = append(r.suspects, WorkloadOf(v.Request.Name))
+		if name := WorkloadOf(v.Request.Name); !slices.Contains(r.suspects, name) {
+			r.suspects = append(r.suspects, name)
+		}
 	}
-	if len(violations) > 0 {
-		r.T.Fatalf("%d violations", len(violations))
+	if len(broken) > 0 {
+		r.T.Fatalf("violations: %v", broken)
 	}
 	return history
 }
@@ -52,8 +58,7 @@ func (r *run) explain() {
 		os.WriteFile(filepath.Join(dir, "journal"), []byte(strings.Join(r.journal, "\n")), 0o600)))
 
 	history := r.history()
-	suspects := slices.Compact(r.suspects)
-	for _, name := range suspects[:min(len(suspects), mostStories)] {
+	for _, name := range r.suspects[:min(len(r.suspects), mostStories)] {
 		mentions := regexp.MustCompile(`\b` + name + `\b`)
 		story := slices.Clone(history.Story(name))
 		if len(story) == 0 {

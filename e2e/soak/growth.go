@@ -3,20 +3,48 @@ package soak
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Footprint is what a server holds while there is no workload.
 type Footprint struct {
 	Goroutines int
-	Heap       int // bytes that outlive a collection
-	Series     []string
+	// Heap is the bytes that outlive a collection, but for Events. Those are in client-go's
+	// caches of recent events, which fill slowly and stop at 4,096 entries.
+	Heap, Events int
+	Series       []string
 }
 
 func (f Footprint) String() string {
-	return fmt.Sprintf("%d goroutines, %d KiB of live heap, %d series", f.Goroutines, f.Heap>>10, len(f.Series))
+	return fmt.Sprintf("%d goroutines, %d KiB of live heap, %d KiB of recent events, %d series", f.Goroutines, f.Heap>>10, f.Events>>10, len(f.Series))
+}
+
+// HeapSampling is the servers' memory profile rate, in bytes.
+const HeapSampling = 2048
+
+var heapRecord = regexp.MustCompile(`(?m)^([1-9]\d*): (\d+) \[.*\n((?:#\t.*\n)*)`)
+
+// ReadHeap sets Heap and Events from a heap profile in text form.
+func (f *Footprint) ReadHeap(profile string) error {
+	_, total, _ := strings.Cut(profile, "# HeapAlloc = ")
+	if _, err := fmt.Sscan(total, &f.Heap); err != nil {
+		return fmt.Errorf("read a heap profile's total: %w", err)
+	}
+	f.Events = 0
+	for _, record := range heapRecord.FindAllStringSubmatch(profile, -1) {
+		if strings.Contains(record[3], "client-go/tools/record.(*EventCorrelator)") {
+			objects, _ := strconv.ParseFloat(record[1], 64) // the pattern admits only digits
+			size, _ := strconv.ParseFloat(record[2], 64)
+			chanceOfSample := 1 - math.Exp(-size/objects/HeapSampling)
+			f.Events += int(size / chanceOfSample)
+		}
+	}
+	f.Heap -= f.Events
+	return nil
 }
 
 // What two footprints of a server that does not leak may differ by: connections, and buffers

@@ -20,3 +20,19 @@ func TestGrowth(t *testing.T) {
 		}
 	}
 }
+
+func TestReadHeapSetsRecentEventsApart(t *testing.T) {
+	const profile = `heap profile: 2: 2097152 [3: 3145728] @ heap/4096
+1: 1048576 [1: 1048576] @ 0x1 0x2
+#	0x1	k8s.io/client-go/tools/record.(*EventCorrelator).EventCorrelate+0x1	events_cache.go:1
+
+1: 1048576 [2: 2097152] @ 0x3
+#	0x3	main.leak+0x1	main.go:1
+
+# HeapAlloc = 3145728
+`
+	var f Footprint
+	if err := f.ReadHeap(profile); err != nil || f.Events != 1<<20 || f.Heap != 2<<20 {
+		t.Errorf("got %v, %v", f, err)
+	}
+}

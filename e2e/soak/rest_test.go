@@ -124,7 +124,7 @@ func (r *run) footprint(server *scenario.Server) Footprint {
 	f := r.look(server)
 	r.Throughout(scenario.Glance, func() error {
 		next := r.look(server)
-		f = Footprint{min(f.Goroutines, next.Goroutines), min(f.Heap, next.Heap), next.Series}
+		f = Footprint{min(f.Goroutines, next.Goroutines), min(f.Heap, next.Heap), next.Events, next.Series}
 		return nil
 	})
 	// For a failure's report.
@@ -135,17 +135,12 @@ func (r *run) footprint(server *scenario.Server) Footprint {
 }
 
 func (r *run) look(server *scenario.Server) Footprint {
-	number := func(path, after string) (n int) {
-		_, text, _ := strings.Cut(r.get(server, path), after)
-		_, err := fmt.Sscan(text, &n)
-		r.Must(err)
-		return n
-	}
-	return Footprint{
-		Goroutines: number("/debug/pprof/goroutine?debug=1", "goroutine profile: total "),
-		Heap:       number("/debug/pprof/heap?gc=1&debug=1", "# HeapAlloc = "),
-		Series:     r.series(server),
-	}
+	f := Footprint{Series: r.series(server)}
+	_, err := fmt.Sscanf(r.get(server, "/debug/pprof/goroutine?debug=1"), "goroutine profile: total %d", &f.Goroutines)
+	r.Must(err)
+	r.get(server, "/debug/pprof/heap?gc=1") // pools take two collections to empty
+	r.Must(f.ReadHeap(r.get(server, "/debug/pprof/heap?gc=1&debug=1")))
+	return f
 }
 
 func (r *run) series(server *scenario.Server) (series []string) {

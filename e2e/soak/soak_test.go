@@ -132,6 +132,7 @@ func (r *run) start(server *scenario.Server) {
 			fmt.Sprint("--breaker-backoff-initial=", rules.BackoffInitial), fmt.Sprint("--breaker-backoff-max=", rules.BackoffMax))
 		flags = append(flags, strings.Fields(*extraFlags)...)
 	}
+	server.Env = []string{fmt.Sprint("GODEBUG=memprofilerate=", HeapSampling)}
 	server.Start(flags...)
 }
 

@@ -35,8 +35,9 @@ type Server struct {
 	Account    cluster.Account
 	API        *fault.Proxy
 	Kubeconfig string
-	Address    string // of /metrics and the probes
-	Unhurried  bool   // keeps its default waits, which Flags otherwise shortens
+	Address    string   // of /metrics and the probes
+	Unhurried  bool     // keeps its default waits, which Flags otherwise shortens
+	Env        []string // further environment variables
 
 	// A webhook's alone.
 	Port                      int
@@ -177,7 +178,7 @@ func (v *Server) Launch(flags ...string) {
 		args = slices.Concat(flags, v.Flags())
 	}
 	v.Process, err = proc.Start(proc.Spec{
-		Path: path, Args: args, Env: []string{"NAMESPACE=" + s.System},
+		Path: path, Args: args, Env: append([]string{"NAMESPACE=" + s.System}, v.Env...),
 		Log: filepath.Join(s.Dir, v.Account.Name+".log"),
 	})
 	s.Must(err)
