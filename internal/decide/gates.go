@@ -3,7 +3,10 @@ package decide
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/pods"
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -170,12 +173,24 @@ func (r *round) leaseFresh() Hold {
 	return r.stop(r.World.Lease)
 }
 
+// notRollingOut lets through only the broken pods that a rollout may be stuck on:
+// those of a rollback, and those that are OOM-killed and would get more memory.
 func (r *round) notRollingOut() Hold {
-	// The broken pods of a rollback may be what the rollout is stuck on.
 	if !r.RollingOut {
 		return Hold{}
 	}
-	return r.take(0, holdf(v1alpha1.ReasonRolloutInProgress, "the workload is in the middle of a rollout"))
+	return r.keep(func(c *candidate) Hold {
+		if r.free(c) || c.rescues() {
+			return Hold{}
+		}
+		return holdf(v1alpha1.ReasonRolloutInProgress, "the workload is in the middle of a rollout")
+	})
+}
+
+func (c *candidate) rescues() bool {
+	return !c.Pod.Ready && slices.ContainsFunc(c.Pod.OOMKilledSince(time.Time{}), func(killed pods.Trouble) bool {
+		return sizing.GainsMemory(sizing.Only(c.Pod.Size, killed.Container), c.Size, sizing.Rounding)
+	})
 }
 
 func (r *round) leaveAlone() Hold {

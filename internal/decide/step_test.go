@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -172,6 +173,42 @@ func TestTheRestFollowACanaryThatALaterWebhookRounded(t *testing.T) {
 	f.step(0, Result{})
 	if d := f.step(f.cfg.CanarySoak, Result{}); len(d.Action.Changes) != 2 {
 		t.Errorf("%d dry runs, hold %+v", len(d.Action.Changes), d.Hold)
+	}
+}
+
+func TestARoundedReplacementMayHaveItsOldSizeIfTheRecommendationCameBack(t *testing.T) {
+	f := newFixture(4)
+	f.evict(t, Done)
+	f.recommend(sizeOf(96))
+	f.VPA.Status.Recommendation.ContainerRecommendations[0].UpperBound = sizing.List(small[0].Requests)
+	f.addPod(small).Ready = true
+	f.step(0, Result{})
+	if d := f.step(f.cfg.CanarySoak, Result{}); !slices.Equal(d.Outcomes, []Outcome{Verified}) {
+		t.Errorf("got %v", d.Outcomes)
+	}
+}
+
+func TestARolloutHoldsBackAllButTheRescueOfAnOOMKilledPod(t *testing.T) {
+	roomy := v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 500, Memory: 512 << 20}}}
+	for name, tc := range map[string]struct {
+		size          v1alpha1.Size
+		ready, killed bool
+		want          Verb
+	}{
+		"killed, and would get more":    {size: roomy, killed: true, want: Try},
+		"killed, and would get no more": {size: large, killed: true},
+		"killed, and Ready again":       {size: roomy, killed: true, ready: true},
+		"only unready":                  {size: roomy},
+	} {
+		f := newFixture(4)
+		f.RollingOut, f.Pods[3].Ready = true, tc.ready
+		if tc.killed {
+			f.Pods[3].Troubles = []pods.Trouble{{Container: "app", OOMAt: f.now}}
+		}
+		f.recommend(tc.size)
+		if d := f.step(0, Result{}); d.Action.Verb != tc.want || tc.want == Try && d.Action.Changes[0].Pod != f.Pods[3] {
+			t.Errorf("%s: %+v", name, d.Action)
+		}
 	}
 }
 

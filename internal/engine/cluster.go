@@ -51,6 +51,23 @@ func (e *Engine) stepCluster(now time.Time) *Job {
 	return nil
 }
 
+// endProbedWaits ends the wait of the shared breakers for which a workload's
+// stored disruption is the probe. By a clock that is behind the last leader's they
+// would still be open, and the probe's failure would not count.
+func endProbedWaits(cluster *v1alpha1.Status, record *Record, now time.Time) {
+	end := func(b *v1alpha1.Breaker) {
+		probe := func(d v1alpha1.Disruption) bool { return d.Role != v1alpha1.RoleRollback && !d.At.Before(&b.RetryAt) }
+		if b.RetryAt.After(now) && slices.ContainsFunc(record.Status.Disruptions, probe) {
+			b.RetryAt.Time = now
+		}
+	}
+	end(&cluster.Breaker)
+	if b, known := cluster.Namespaces[record.Key.Namespace]; known {
+		end(&b)
+		cluster.Namespaces[record.Key.Namespace] = b
+	}
+}
+
 // openScopes lists the namespaces whose breakers are open, and "" for the cluster's.
 func openScopes(s *v1alpha1.Status) []string {
 	var open []string

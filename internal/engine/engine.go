@@ -98,6 +98,9 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 	for i := range records {
 		e.load(&records[i], now)
 	}
+	for i := range records {
+		endProbedWaits(&e.cluster.state.Stored, &records[i], now)
+	}
 	e.ledger = ledger.New(ledger.Config{
 		MaxUnverified: cfg.MaxUnverified, Rate: cfg.Rate, Burst: cfg.Burst, Backoff: cfg.Policy.ProbeBackoff(),
 		NoSlowStart: !cfg.Policy.On(decide.GuardSlowStart), NoBreakers: !cfg.Policy.On(decide.GuardSharedBreakers),

@@ -49,7 +49,7 @@ func (d *disruption) shownBy(view *decide.Workload) bool {
 }
 
 func isRollback(status *v1alpha1.Status, change decide.Change) bool {
-	return status != nil && status.Pin != nil && sizing.Same(status.Pin.Size, change.Size)
+	return status != nil && status.Pin != nil && sizing.Same(sizing.Only(status.Pin.Size, "app"), change.Size)
 }
 
 func (*checker) disrupted(by *process, w *workload, change decide.Change) {

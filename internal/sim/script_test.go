@@ -19,10 +19,12 @@ import (
 // seconds to turn Ready. Run with -rewrite to take a new trace as the expected one.
 //
 //	new [shadow] [breaker=false] [dry-runs]    forget everything; dry-runs shows those
-//	workload name=N [count= namespace= kind= mode= replicas= budget= restarts do-not-disrupt]
+//	workload name=N [count= namespace= kind= mode= replicas= budget= quirk= restarts do-not-disrupt]
 //	recommend cpu= memory=                     for every workload
 //	fault F [in=NS], heal F [in=NS]            see faults.go
-//	annotate key= [value=], scale to=, roll-out, restart
+//	annotate key= [value=], scale to=, roll-out
+//	restart [gap=D] [skew=D], freeze for=D     the updater
+//	api-clock skew=D                           by which new pods are dated
 //	run for=D                                  its output is the trace
 //
 // The input of run is a list of these commands, to be done first.
@@ -61,6 +63,10 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 		d.MaybeScanArgs(t, key, &otherwise)
 		return otherwise
 	}
+	duration := func(key string, otherwise time.Duration) time.Duration {
+		d.MaybeScanArgs(t, key, &otherwise)
+		return otherwise
+	}
 	each := func(do func(*workload)) {
 		for _, w := range s.workloads {
 			do(w)
@@ -82,7 +88,7 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 			s.add(spec{
 				key: key, kind: text("kind", "ReplicaSet"), mode: vpav1.UpdateMode(text("mode", "Recreate")),
 				replicas: number("replicas", 4), budget: number("budget", 0),
-				restarts: d.HasArg("restarts"), doNotDisrupt: d.HasArg("do-not-disrupt"),
+				restarts: d.HasArg("restarts"), doNotDisrupt: d.HasArg("do-not-disrupt"), quirk: quirk(text("quirk", "")),
 			})
 		}
 	case "recommend":
@@ -100,7 +106,11 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 		each((*workload).rollOut)
 	case "restart":
 		s.logf("restart")
-		s.restart(time.Second, 0)
+		s.restart(duration("gap", time.Second), duration("skew", 0))
+	case "freeze":
+		s.freeze(duration("for", 0))
+	case "api-clock":
+		s.apiSkew = duration("skew", 0)
 	default:
 		d.Fatalf(t, "unknown command %q", d.Cmd)
 	}
