@@ -72,8 +72,7 @@ func TestApply(t *testing.T) {
 func TestOverflowIsAnError(t *testing.T) {
 	pod := parse[corev1.Pod](t, `{spec: {containers: [{name: app, resources: {requests: {cpu: 1}, limits: {cpu: 1}}}]}}`)
 	in := Inputs{
-		VPA: parse[vpav1.VerticalPodAutoscaler](t, `{spec: {resourcePolicy: {containerPolicies: [{containerName: app, minAllowed: {cpu: "1e17"}}]}}, `+
-			`status: {recommendation: {containerRecommendations: [{containerName: app, target: {cpu: 1}}]}}}`),
+		VPA:    parse[vpav1.VerticalPodAutoscaler](t, `{status: {recommendation: {containerRecommendations: [{containerName: app, target: {cpu: "1e17"}}]}}}`),
 		Limits: MergeLimitRanges([]*corev1.LimitRange{parse[corev1.LimitRange](t, `{spec: {limits: [{type: Pod, max: {cpu: 4}}]}}`)}),
 	}
 	if _, err := Apply(pod, in); !errors.Is(err, errOverflow) {
