@@ -2,15 +2,11 @@ package plugin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -78,7 +74,8 @@ func (c *cluster) workload(ctx context.Context, key types.NamespacedName) (decid
 	var w decide.Workload
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, patience, true, func(context.Context) (bool, error) {
 		var exists bool
-		if w, exists = c.Workload(key); !exists {
+		w, exists = c.Workload(key)
+		if !exists {
 			return false, fmt.Errorf("there is no VPA %s in namespace %s", key.Name, key.Namespace)
 		}
 		return w.Target.Reason != v1alpha1.ReasonStarting, nil
@@ -87,71 +84,4 @@ func (c *cluster) workload(ctx context.Context, key types.NamespacedName) (decid
 		w.Target.Reason, err = v1alpha1.ReasonTargetUnreadable, nil
 	}
 	return w, err
-}
-
-// subject is what a command is about: NAME, TYPE/NAME or TYPE NAME.
-type subject struct{ kind, name string }
-
-func subjectOf(args []string) (subject, error) {
-	parts := strings.Split(strings.Join(args, "/"), "/")
-	switch {
-	case len(parts) > 2 || slices.Contains(parts, ""):
-		return subject{}, errors.New("give a VPA's name, or TYPE/NAME")
-	case len(parts) == 1:
-		return subject{"vpa", parts[0]}, nil
-	default:
-		return subject{strings.ToLower(parts[0]), parts[1]}, nil
-	}
-}
-
-func (s subject) is(kinds ...string) bool { return slices.Contains(kinds, s.kind) }
-func (s subject) isVPA() bool {
-	return s.is("vpa", "vpas") || strings.HasPrefix(s.kind, "verticalpodautoscaler")
-}
-func (s subject) isPod() bool { return s.is("po", "pod", "pods") }
-
-// findVPA returns the VPA that governs a subject.
-func (s *invocation) findVPA(ctx context.Context, c *cluster, sub subject) (types.NamespacedName, error) {
-	key := types.NamespacedName{Namespace: s.namespace, Name: sub.name}
-	if sub.isVPA() {
-		return key, nil
-	}
-	var candidates []types.NamespacedName
-	if sub.isPod() {
-		p := c.Pod(s.namespace, sub.name)
-		if p == nil {
-			return key, fmt.Errorf("there is no pod %s with a controller in namespace %s", sub.name, s.namespace)
-		}
-		if vpa, err := c.Owners.Resolve(ctx, view.OwnerOf(p), p.Labels); vpa != nil || err != nil {
-			if err == nil {
-				key.Name = vpa.Name
-			}
-			return key, err
-		}
-	} else {
-		ref, err := s.refOf(sub)
-		if err != nil {
-			return key, err
-		}
-		candidates = c.Owners.VPAsOver(ref)
-	}
-	// Of several VPAs on one workload, the one that has the pods is the one that counts.
-	for i, candidate := range candidates {
-		if w, err := c.workload(ctx, candidate); err != nil || len(w.Pods) > 0 || i == len(candidates)-1 {
-			return candidate, err
-		}
-	}
-	return key, fmt.Errorf("no VPA governs %s/%s in namespace %s", sub.kind, sub.name, s.namespace)
-}
-
-func (s *invocation) refOf(sub subject) (owner.Ref, error) {
-	mapper, err := s.kube.ToRESTMapper()
-	if err != nil {
-		return owner.Ref{}, err
-	}
-	kind, err := mapper.KindFor(schema.ParseGroupResource(sub.kind).WithVersion(""))
-	if err != nil {
-		return owner.Ref{}, fmt.Errorf("the server has no resource type %q: %w", sub.kind, err)
-	}
-	return owner.NewRef(s.namespace, kind.GroupVersion().String(), kind.Kind, sub.name), nil
 }

@@ -112,7 +112,8 @@ func (s *invocation) doctor(ctx context.Context, nodeFit bool) error {
 	}
 	d := &diagnosis{VPAs: len(vpas), Findings: []finding{}}
 	for _, one := range each {
-		d.Tested, d.Findings = d.Tested+one.Tested, append(d.Findings, one.Findings...)
+		d.Tested += one.Tested
+		d.Findings = append(d.Findings, one.Findings...)
 	}
 	d.rivalVPAs(vpas)
 	if err := errors.Join(s.rivalHPAs(ctx, d, vpas), s.rivalUpdaters(ctx, d)); err != nil {
@@ -177,7 +178,8 @@ func (d *diagnosis) weigh(w *decide.Workload, proof *decide.Proof) {
 		d.add(untested, "DryRun", name, "you may not create pods in this namespace, not even as a dry run")
 		return
 	}
-	if d.Tested++; proof.Refusal.Set() {
+	d.Tested++
+	if proof.Refusal.Set() {
 		d.add(unsafe, string(proof.Refusal.Reason), name, "%s", proof.Refusal.Message)
 		return
 	}
@@ -210,7 +212,8 @@ func (d *diagnosis) examineBudgets(w *decide.Workload, pod *pods.Pod) {
 		if !b.Selector.Matches(pod.Labels) {
 			continue
 		}
-		if names = append(names, b.Name); b.NeverAllows(w.Groups[pod.Owner.UID]) {
+		names = append(names, b.Name)
+		if b.NeverAllows(w.Groups[pod.Owner.UID]) {
 			d.add(warning, string(v1alpha1.ReasonBudgetNeverAllows), nameOf(w.VPA), "PodDisruptionBudget %s can never allow an eviction", b.Name)
 		}
 	}

@@ -85,7 +85,10 @@ func (s *invocation) explain(ctx context.Context, sub subject) error {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	stored := append(objects, &persist.Object{})[0]
+	stored := &persist.Object{}
+	if len(objects) > 0 {
+		stored = objects[0]
+	}
 	snapshot.Damage = stored.Damage
 
 	e, cfg := &explanation{standing: standingOf(stored, false)}, in.options.Engine(in.namespace)
@@ -106,19 +109,22 @@ func (s *invocation) explain(ctx context.Context, sub subject) error {
 func (s *invocation) addWorld(ctx context.Context, e *explanation, snapshot *decide.Snapshot, in *installation, cfg *engine.Config, key types.NamespacedName) error {
 	own := cmp.Or(in.own, &persist.Object{})
 	conditions := engine.Conditions{Controls: own.Controls}
-	if name, timeout := in.options.Lease(in.namespace); name.Namespace == "" && name.Name != "" {
+	switch name, timeout := in.options.Lease(in.namespace); {
+	case name.Name == "": // the updater heeds no Lease
+	case name.Namespace == "":
 		e.Notes = append(e.Notes, "The webhook's Lease and the cluster's breaker are not visible, and are assumed to be in order.")
-	} else if name.Name != "" {
-		lease, err := s.client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-		switch {
-		case apierrors.IsNotFound(err), err == nil && (lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > timeout):
-			conditions.Lease = decide.Hold{Reason: v1alpha1.ReasonLeaseStale, Message: "Lease " + name.String() + " is not being renewed", Cluster: true}
-		case err != nil && !hidden(err):
+	default:
+		stale, err := s.leaseIsStale(ctx, name, timeout)
+		if err != nil {
 			return err
+		}
+		if stale {
+			conditions.Lease = decide.Hold{Reason: v1alpha1.ReasonLeaseStale, Message: "Lease " + name.String() + " is not being renewed", Cluster: true}
 		}
 	}
 	// The updater sees more than a Lease's timestamp can tell.
-	switch hold := (decide.Hold{Reason: own.Status.Reason, Message: own.Status.Message, Cluster: true}); hold.Reason {
+	hold := decide.Hold{Reason: own.Status.Reason, Message: own.Status.Message, Cluster: true}
+	switch hold.Reason {
 	case v1alpha1.ReasonLeaseStale:
 		conditions.Lease = hold
 	case v1alpha1.ReasonUpdaterBlind, v1alpha1.ReasonAPIUnavailable:
@@ -128,6 +134,18 @@ func (s *invocation) addWorld(ctx context.Context, e *explanation, snapshot *dec
 	snapshot.World = engine.WorldOf(conditions, own.Damage)
 	snapshot.Grant = ledger.New(ledger.Config{MaxUnverified: cfg.MaxUnverified}, &own.Status, cfg.Noise).Grant(key, time.Now())
 	return nil
+}
+
+// leaseIsStale takes a Lease that the user may not read for fresh.
+func (s *invocation) leaseIsStale(ctx context.Context, name types.NamespacedName, timeout time.Duration) (bool, error) {
+	lease, err := s.client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	switch {
+	case hidden(err):
+		return apierrors.IsNotFound(err), nil
+	case err != nil:
+		return false, err
+	}
+	return lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > timeout, nil
 }
 
 // replay takes the updater's steps up to the first that would change something.
@@ -142,7 +160,8 @@ func replay(ctx context.Context, e *explanation, c *cluster, policy *decide.Conf
 			e.Notes = append(e.Notes, "No dry run was made: you may not create pods, or read all that it needs.")
 			break
 		}
-		if d = decide.Step(policy, snapshot, &d.State, result, now); !d.Hold.Set() && d.Action.Verb == decide.Nothing && !d.WakeAt.IsZero() {
+		d = decide.Step(policy, snapshot, &d.State, result, now)
+		if !d.Hold.Set() && d.Action.Verb == decide.Nothing && !d.WakeAt.IsZero() {
 			now = d.WakeAt
 			d = decide.Step(policy, snapshot, &d.State, decide.Result{}, now)
 		}
@@ -152,7 +171,7 @@ func replay(ctx context.Context, e *explanation, c *cluster, policy *decide.Conf
 
 func (e *explanation) describe(snapshot *decide.Snapshot, d *decide.Decision) {
 	vpa := snapshot.VPA
-	e.Namespace, e.VPA, e.Mode, e.NextAttempt = vpa.Namespace, vpa.Name, vpautil.GetUpdateMode(vpa), cmp.Or(e.NextProbe, d.WakeAt)
+	e.Namespace, e.VPA, e.Mode = vpa.Namespace, vpa.Name, vpautil.GetUpdateMode(vpa)
 	if hold := d.Hold; e.State != v1alpha1.StateOpen && hold.Set() {
 		e.State, e.Reason, e.Message = hold.Reason.State(), hold.Reason, hold.Message
 	}
@@ -174,7 +193,11 @@ func (e *explanation) describe(snapshot *decide.Snapshot, d *decide.Decision) {
 	for _, g := range d.Gates {
 		e.Gates = append(e.Gates, gateLine{g.Guard, g.Passed, g.Hold.Reason, g.Hold.Message})
 	}
+	e.describeNext(d)
+}
 
+func (e *explanation) describeNext(d *decide.Decision) {
+	e.NextAttempt = cmp.Or(e.NextProbe, d.WakeAt)
 	switch changes := d.Action.Changes; {
 	case d.Action.Verb == decide.Disrupt, d.Action.Verb == decide.Try && !d.Hold.Set():
 		e.Next, e.NextAttempt = string(changes[0].Method)+" pod "+changes[0].Pod.Name, time.Now()

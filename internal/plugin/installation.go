@@ -1,18 +1,14 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/status"
-	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/cli"
 	"github.com/vpa-breaker/vpa-breaker/internal/persist"
@@ -20,7 +16,8 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-const ourUpdater = "app.kubernetes.io/name=vpa-breaker,app.kubernetes.io/component=updater"
+// ourUpdater are the labels that the chart gives the updater's Deployment.
+var ourUpdater = labels.Set{"app.kubernetes.io/name": "vpa-breaker", "app.kubernetes.io/component": "updater"}
 
 // installation is what the user may see of our updater.
 type installation struct {
@@ -40,7 +37,7 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 	flags := cli.NewFlags("updater", ":8943")
 	in := &installation{namespace: s.updaterNamespace, options: updater.AddFlags(flags)}
 
-	deployments, err := s.client.AppsV1().Deployments(in.namespace).List(ctx, metav1.ListOptions{LabelSelector: ourUpdater})
+	deployments, err := s.client.AppsV1().Deployments(in.namespace).List(ctx, metav1.ListOptions{LabelSelector: ourUpdater.String()})
 	if err != nil && !hidden(err) {
 		return nil, err
 	}
@@ -48,7 +45,8 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 		d := deployments.Items[0]
 		// A newer updater may have flags that this plugin lacks.
 		flags.ParseErrorsAllowlist.UnknownFlags = true
-		in.namespace, in.found = d.Namespace, flags.Parse(d.Spec.Template.Spec.Containers[0].Args) == nil
+		in.namespace = d.Namespace
+		in.found = flags.Parse(d.Spec.Template.Spec.Containers[0].Args) == nil
 	}
 
 	objects, err := s.breakers(ctx, in.namespace, metav1.ObjectNameField+"="+v1alpha1.ClusterName)
@@ -60,11 +58,11 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 	}
 	if in.namespace == "" {
 		in.namespace, err = s.namespaceOfLease(ctx)
+		if err != nil && !hidden(err) {
+			return nil, err
+		}
 	}
-	if hidden(err) {
-		err = nil
-	}
-	return in, err
+	return in, nil
 }
 
 func (s *invocation) namespaceOfLease(ctx context.Context) (string, error) {
@@ -88,30 +86,4 @@ func (s *invocation) breakers(ctx context.Context, namespace, fields string) ([]
 		objects[i] = persist.ObjectOf(&list.Items[i])
 	}
 	return objects, nil
-}
-
-// activeUpdaters counts the processes of a Deployment that may evict at one time.
-func activeUpdaters(d *appsv1.Deployment) int {
-	ours := d.Labels["app.kubernetes.io/name"] == "vpa-breaker" && d.Labels["app.kubernetes.io/component"] == "updater"
-	containers := d.Spec.Template.Spec.Containers
-	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
-		return ours || strings.Contains(c.Image, "vpa-updater") || strings.Contains(c.Image, "vpa-breaker/updater")
-	})
-	if i < 0 {
-		return 0
-	}
-	set := func(flag string) bool {
-		return slices.ContainsFunc(slices.Concat(containers[i].Command, containers[i].Args), func(arg string) bool {
-			name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-			return name == flag && cmp.Or(value, "true") == "true"
-		})
-	}
-	switch replicas := int(ptr.Deref(d.Spec.Replicas, 1)); {
-	case set("dry-run"):
-		return 0
-	case set("leader-elect"):
-		return min(replicas, 1)
-	default:
-		return replicas
-	}
 }

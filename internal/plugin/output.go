@@ -3,7 +3,6 @@ package plugin
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -80,6 +79,6 @@ func when(t time.Time) string {
 	case left <= 0:
 		return "now"
 	default:
-		return fmt.Sprintf("in %s", duration.HumanDuration(left))
+		return "in " + duration.HumanDuration(left)
 	}
 }

@@ -1,15 +1,20 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
+	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/owner"
 )
@@ -20,10 +25,10 @@ func byTarget(vpas []*vpav1.VerticalPodAutoscaler) map[owner.Ref][]*vpav1.Vertic
 	for _, vpa := range vpas {
 		if target := vpa.Spec.TargetRef; target != nil && vpautil.GetUpdateMode(vpa) != vpav1.UpdateModeOff {
 			ref := owner.NewRef(vpa.Namespace, target.APIVersion, target.Kind, target.Name)
-			groups[ref] = append(groups[ref], vpa)
-			group := groups[ref]
-			if last := len(group) - 1; last > 0 && vpautil.Stronger(vpa, group[0]) {
-				group[0], group[last] = group[last], group[0]
+			if group := groups[ref]; len(group) > 0 && vpautil.Stronger(vpa, group[0]) {
+				groups[ref] = slices.Insert(group, 0, vpa)
+			} else {
+				groups[ref] = append(group, vpa)
 			}
 		}
 	}
@@ -47,8 +52,11 @@ func (s *invocation) rivalHPAs(ctx context.Context, d *diagnosis, vpas []*vpav1.
 	for _, hpa := range hpas.Items {
 		target := hpa.Spec.ScaleTargetRef
 		group := groups[owner.NewRef(hpa.Namespace, target.APIVersion, target.Kind, target.Name)]
+		if len(group) == 0 {
+			continue
+		}
 		for _, metric := range hpa.Spec.Metrics {
-			if resource, containers := measured(metric, group); slices.ContainsFunc(containers, func(c string) bool { return controlled(group[0], c, resource) }) {
+			if resource, ok := contested(metric, group[0]); ok {
 				d.add(warning, "HPAConflict", nameOf(group[0]), "HPA %s scales on %s, which the VPA controls; leave it out of controlledResources", hpa.Name, resource)
 			}
 		}
@@ -56,23 +64,20 @@ func (s *invocation) rivalHPAs(ctx context.Context, d *diagnosis, vpas []*vpav1.
 	return nil
 }
 
-// measured returns the resource and the containers that an HPA's metric is about.
-func measured(metric autoscalingv2.MetricSpec, group []*vpav1.VerticalPodAutoscaler) (corev1.ResourceName, []string) {
-	switch {
-	case len(group) == 0:
-		return "", nil
-	case metric.ContainerResource != nil:
-		return metric.ContainerResource.Name, []string{metric.ContainerResource.Container}
-	case metric.Resource == nil:
-		return "", nil
-	case group[0].Status.Recommendation == nil:
-		return metric.Resource.Name, []string{vpav1.DefaultContainerResourcePolicy}
+// contested returns the resource of an HPA's metric, and whether the VPA controls it too.
+func contested(metric autoscalingv2.MetricSpec, vpa *vpav1.VerticalPodAutoscaler) (corev1.ResourceName, bool) {
+	if m := metric.ContainerResource; m != nil {
+		return m.Name, controlled(vpa, m.Container, m.Name)
 	}
-	var containers []string
-	for _, c := range group[0].Status.Recommendation.ContainerRecommendations {
-		containers = append(containers, c.ContainerName)
+	if metric.Resource == nil {
+		return "", false
 	}
-	return metric.Resource.Name, containers
+	resource := metric.Resource.Name
+	if vpa.Status.Recommendation == nil {
+		return resource, controlled(vpa, vpav1.DefaultContainerResourcePolicy, resource)
+	}
+	return resource, slices.ContainsFunc(vpa.Status.Recommendation.ContainerRecommendations,
+		func(c vpav1.RecommendedContainerResources) bool { return controlled(vpa, c.ContainerName, resource) })
 }
 
 func controlled(vpa *vpav1.VerticalPodAutoscaler, container string, resource corev1.ResourceName) bool {
@@ -89,17 +94,21 @@ func controlled(vpa *vpav1.VerticalPodAutoscaler, container string, resource cor
 func (s *invocation) rivalUpdaters(ctx context.Context, d *diagnosis) error {
 	var names []string
 	active := 0
-	for options := (metav1.ListOptions{Limit: 500}); ; {
+	options := metav1.ListOptions{Limit: 500}
+	for {
 		deployments, err := s.client.AppsV1().Deployments("").List(ctx, options)
 		if err != nil {
 			return d.unchecked("TwoUpdaters", err)
 		}
 		for i := range deployments.Items {
-			if one := &deployments.Items[i]; activeUpdaters(one) > 0 {
-				active, names = active+activeUpdaters(one), append(names, one.Namespace+"/"+one.Name)
+			deployment := &deployments.Items[i]
+			if n := activeUpdaters(deployment); n > 0 {
+				active += n
+				names = append(names, deployment.Namespace+"/"+deployment.Name)
 			}
 		}
-		if options.Continue = deployments.Continue; options.Continue == "" {
+		options.Continue = deployments.Continue
+		if options.Continue == "" {
 			break
 		}
 	}
@@ -107,6 +116,39 @@ func (s *invocation) rivalUpdaters(ctx context.Context, d *diagnosis) error {
 		d.add(warning, "TwoUpdaters", "cluster", "%d updaters may evict at once, each unaware of the others: %s", active, strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// activeUpdaters counts the processes of a Deployment that may evict at one time.
+func activeUpdaters(d *appsv1.Deployment) int {
+	ours := ourUpdater.AsSelector().Matches(labels.Set(d.Labels))
+	containers := d.Spec.Template.Spec.Containers
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
+		return ours || strings.Contains(c.Image, "vpa-updater") || strings.Contains(c.Image, "vpa-breaker/updater")
+	})
+	if i < 0 {
+		return 0
+	}
+	args := slices.Concat(containers[i].Command, containers[i].Args)
+	replicas := int(ptr.Deref(d.Spec.Replicas, 1))
+	switch {
+	case switchedOn(args, "dry-run"):
+		return 0
+	case switchedOn(args, "leader-elect"):
+		return min(replicas, 1)
+	default:
+		return replicas
+	}
+}
+
+// switchedOn reads a boolean flag as its program would: the last mention wins.
+func switchedOn(args []string, flag string) (on bool) {
+	for _, arg := range args {
+		name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if name == flag {
+			on, _ = strconv.ParseBool(cmp.Or(value, "true"))
+		}
+	}
+	return on
 }
 
 // unchecked turns a missing right into a finding.

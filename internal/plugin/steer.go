@@ -60,9 +60,9 @@ func (s *invocation) steer(ctx context.Context, args []string, o order) (object 
 	switch {
 	case err != nil:
 		return "", err
-	case sub.is("ns", "namespace", "namespaces") && o.key == v1alpha1.AnnotationReset:
+	case sub.isNamespace() && o.key == v1alpha1.AnnotationReset:
 		return "", errors.New("a namespace's breaker is reset with the cluster's: reset cluster")
-	case sub.is("ns", "namespace", "namespaces"):
+	case sub.isNamespace():
 		_, err := annotate(ctx, s.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")), sub.name, o)
 		return "namespace/" + sub.name, err
 	case !sub.isVPA():
@@ -104,15 +104,18 @@ func (s *invocation) steerCluster(ctx context.Context, o order) error {
 		return err
 	}
 	object, err := annotate(ctx, client, v1alpha1.ClusterName, o)
-	if err == nil {
-		if status, _, _ := unstructured.NestedMap(object.Object, "status"); len(status) == 0 && len(object.GetAnnotations()) == 0 {
-			err = client.Delete(ctx, object.GetName(), *metav1.NewRVDeletionPrecondition(object.GetResourceVersion()))
-		}
+	if err == nil && isEmpty(object) {
+		err = client.Delete(ctx, object.GetName(), *metav1.NewRVDeletionPrecondition(object.GetResourceVersion()))
 	}
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}
 	return err
+}
+
+func isEmpty(breaker *unstructured.Unstructured) bool {
+	status, _, _ := unstructured.NestedMap(breaker.Object, "status")
+	return len(status) == 0 && len(breaker.GetAnnotations()) == 0
 }
 
 func annotate(ctx context.Context, client dynamic.ResourceInterface, name string, o order) (*unstructured.Unstructured, error) {
