@@ -81,17 +81,22 @@ func newFlags() (*cli.Flags, *options) {
 	f.Check(o.checkNames)
 	f.Check(o.checkRegistration)
 	f.Check(func() error {
-		if o.secret != "" {
-			for _, name := range []string{"tls-cert-file", "tls-private-key", "client-ca-file", "reload-cert"} {
-				f.NoEffect(name, "--tls-secret provides the certificate")
-			}
-		}
-		if o.minTLSVersion == "tls1_3" {
-			f.NoEffect("tls-ciphers", "TLS 1.3 has a fixed set")
-		}
+		o.markOverridden(f)
 		return nil
 	})
 	return f, o
+}
+
+// markOverridden has the log name each flag that another leaves without effect.
+func (o *options) markOverridden(f *cli.Flags) {
+	if o.secret != "" {
+		for _, name := range []string{"tls-cert-file", "tls-private-key", "client-ca-file", "reload-cert"} {
+			f.NoEffect(name, "--tls-secret provides the certificate")
+		}
+	}
+	if o.minTLSVersion == "tls1_3" {
+		f.NoEffect("tls-ciphers", "TLS 1.3 has a fixed set")
+	}
 }
 
 func (o *options) checkServing() error {

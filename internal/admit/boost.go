@@ -13,15 +13,16 @@ func keepBoosts(vpa *vpav1.VerticalPodAutoscaler, keep func(*vpav1.StartupBoost)
 		return vpa
 	}
 	vpa = vpa.DeepCopy()
-	boosts := []**vpav1.StartupBoost{&vpa.Spec.StartupBoost}
-	if policy := vpa.Spec.ResourcePolicy; policy != nil {
-		for i := range policy.ContainerPolicies {
-			boosts = append(boosts, &policy.ContainerPolicies[i].StartupBoost)
+	kept := func(boost *vpav1.StartupBoost) *vpav1.StartupBoost {
+		if boost == nil || !keep(boost) {
+			return nil
 		}
+		return boost
 	}
-	for _, boost := range boosts {
-		if *boost != nil && !keep(*boost) {
-			*boost = nil
+	vpa.Spec.StartupBoost = kept(vpa.Spec.StartupBoost)
+	if policy := vpa.Spec.ResourcePolicy; policy != nil {
+		for i, container := range policy.ContainerPolicies {
+			policy.ContainerPolicies[i].StartupBoost = kept(container.StartupBoost)
 		}
 	}
 	return vpa

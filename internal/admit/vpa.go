@@ -3,7 +3,6 @@ package admit
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,18 +32,24 @@ func validateVPA(ctx context.Context, r *review, d *decision) error {
 	}
 	records, warnings, problems := vpaHandler.GetPatches(ctx, request)
 
-	var errs []error
 	if len(warnings) > 0 {
 		encoded, err := json.Marshal(warnings)
-		d.warnings, errs = encoded, append(errs, err)
+		if err != nil {
+			return err
+		}
+		d.warnings = encoded
 	}
 	if len(problems) > 0 {
-		errs = append(errs, d.deny(r, problems))
-	} else if len(records) > 0 {
-		encoded, err := json.Marshal(records)
-		d.patch, errs = encodePatch(encoded), append(errs, err)
+		return d.deny(r, problems)
 	}
-	return errors.Join(errs...)
+	if len(records) > 0 {
+		encoded, err := json.Marshal(records)
+		if err != nil {
+			return err
+		}
+		d.patch = encodePatch(encoded)
+	}
+	return nil
 }
 
 func (d *decision) deny(r *review, problems field.ErrorList) (err error) {

@@ -45,7 +45,8 @@ func (f *Files) Bundle(context.Context, Clients) (bundle []byte, again time.Dura
 func (f *Files) Reload(ctx context.Context, log logr.Logger, changed func()) {
 	ticker := time.NewTicker(reloadInterval)
 	defer ticker.Stop()
-	for failures := 0; ; {
+	failures := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -56,17 +57,20 @@ func (f *Files) Reload(ctx context.Context, log logr.Logger, changed func()) {
 			log.Info("Reloaded TLS files", "expires", f.Expiry())
 			changed()
 		}
-		// One failure may be a write in progress.
-		if failures++; err == nil {
+		if err == nil {
 			failures = 0
-		} else if failures == 2 {
+			continue
+		}
+		failures++
+		if failures == 2 { // the first may be a write in progress
 			log.Error(err, "Keeping the previous certificate")
 		}
 	}
 }
 
 func (f *Files) load() (changed bool, _ error) {
-	if bundle, _ := os.ReadFile(f.caFile); !bytes.Equal(bundle, *f.bundle.Load()) && x509.NewCertPool().AppendCertsFromPEM(bundle) {
+	bundle, _ := os.ReadFile(f.caFile)
+	if !bytes.Equal(bundle, *f.bundle.Load()) && x509.NewCertPool().AppendCertsFromPEM(bundle) {
 		f.bundle.Store(&bundle)
 		changed = true
 	}

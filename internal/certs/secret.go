@@ -128,7 +128,13 @@ func (s *Secret) advance(st state, clients Clients, now time.Time) (_ state, due
 	if !st.next.valid(now) {
 		return st, st.current.renewAt(), nil
 	}
+	st, due = s.promote(st, clients, now)
+	return st, due, nil
+}
 
+// promote makes the next certificate the current one, once clients have trusted
+// it for long enough, or at once if the current one is of no use to them.
+func (s *Secret) promote(st state, clients Clients, now time.Time) (_ state, due time.Time) {
 	trusted := !slices.ContainsFunc(clients.Bundles, func(b []byte) bool { return !signedBy(st.next.parsed, b) })
 	if !trusted || !bytes.Equal(st.next.cert, s.last.next.cert) {
 		s.trustedSince = time.Time{}
@@ -137,18 +143,19 @@ func (s *Secret) advance(st state, clients Clients, now time.Time) (_ state, due
 		s.trustedSince = now
 	}
 	spread := min(maxSpread, s.config.Lifetime/10)
-	switch broken := !st.current.valid(now) || !st.current.covers(clients.Hosts); {
+	broken := !st.current.valid(now) || !st.current.covers(clients.Hosts)
+	switch {
 	case broken || (trusted && now.Sub(s.trustedSince) >= spread):
 		st.current, st.next = st.next, pair{}
-		return st, st.current.renewAt(), nil
+		return st, st.current.renewAt()
 	case trusted:
-		return st, s.trustedSince.Add(spread), nil
+		return st, s.trustedSince.Add(spread)
 	default:
-		return st, now.Add(spread), nil
+		return st, now.Add(spread)
 	}
 }
 
-func (s *Secret) store(ctx context.Context, secret *corev1.Secret, st state) (err error) {
+func (s *Secret) store(ctx context.Context, secret *corev1.Secret, st state) error {
 	data := map[string][]byte{}
 	maps.Copy(data, secret.Data)
 	data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey], data[bundleKey] = st.current.cert, st.current.key, st.bundle
@@ -160,12 +167,14 @@ func (s *Secret) store(ctx context.Context, secret *corev1.Secret, st state) (er
 	if maps.EqualFunc(data, secret.Data, bytes.Equal) {
 		return nil
 	}
-	if secret.Data = data; secret.ResourceVersion == "" {
-		if _, err = s.config.Client.Create(ctx, secret, metav1.CreateOptions{}); apierrors.IsForbidden(err) {
-			err = fmt.Errorf("it is missing; create it empty, or run helm upgrade: %w", err)
-		}
-	} else {
-		_, err = s.config.Client.Update(ctx, secret, metav1.UpdateOptions{})
+	secret.Data = data
+	if secret.ResourceVersion != "" {
+		_, err := s.config.Client.Update(ctx, secret, metav1.UpdateOptions{})
+		return err
+	}
+	_, err := s.config.Client.Create(ctx, secret, metav1.CreateOptions{})
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("it is missing; create it empty, or run helm upgrade: %w", err)
 	}
 	return err
 }

@@ -56,6 +56,7 @@ func NewFlags(program, address string) *Flags {
 	features.MutableFeatureGate.AddFlag(f.FlagSet)
 	f.addKlogFlags()
 	f.Check(f.checkCommon)
+	f.Positive("cache-stale-after")
 	return f
 }
 
@@ -136,9 +137,6 @@ func (f *Flags) checkCommon() error {
 	}
 	if f.qps > 0 && !(f.burst >= 1 && f.burst <= math.MaxInt32) {
 		errs = append(errs, fmt.Errorf("--kube-api-burst must be at least 1, not %v", f.burst))
-	}
-	if f.staleAfter <= 0 {
-		errs = append(errs, fmt.Errorf("--cache-stale-after must be above zero, not %s", f.staleAfter))
 	}
 	if f.logFormat != "json" && f.logFormat != "text" {
 		errs = append(errs, fmt.Errorf("--log-format must be json or text, not %q", f.logFormat))

@@ -33,7 +33,7 @@ type Env struct {
 	REST *rest.Config
 	// Scope holds the namespaces in which the server acts.
 	Scope watch.Filter
-	// Namespace is the server's own.
+	// Namespace is the server's own: $NAMESPACE, else kube-system.
 	Namespace string
 	// Identity is unique to this process.
 	Identity string
@@ -47,9 +47,6 @@ type Env struct {
 	// and fails until it is set.
 	Live, Ready Probe
 }
-
-// Namespace returns the server's own namespace: $NAMESPACE, else kube-system.
-func Namespace() string { return cmp.Or(os.Getenv("NAMESPACE"), metav1.NamespaceSystem) }
 
 // Main parses the arguments, calls run, and returns the process's exit code.
 // run's context ends at SIGTERM or SIGINT; a second signal kills the process.
@@ -72,7 +69,8 @@ func Main(flags *Flags, args []string, run func(context.Context, *Env) error) in
 	context.AfterFunc(ctx, stop)
 
 	err := flags.serve(ctx, log, run)
-	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx))) {
+	signalled := ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)))
+	if err != nil && !signalled {
 		log.Error(err, "Cannot run")
 		return 1
 	}
@@ -85,7 +83,7 @@ func (f *Flags) serve(ctx context.Context, log logr.Logger, run func(context.Con
 	if err != nil {
 		return err
 	}
-	stop, err := f.serveStatus(env, log)
+	stop, err := f.serveStatus(env)
 	if err != nil {
 		return err
 	}
@@ -102,7 +100,7 @@ func (f *Flags) newEnv(log logr.Logger) (*Env, error) {
 	env := &Env{
 		Log:       log,
 		Scope:     f.scope(),
-		Namespace: Namespace(),
+		Namespace: cmp.Or(os.Getenv("NAMESPACE"), metav1.NamespaceSystem),
 		Identity:  hostname + "_" + strings.ToLower(rand.Text()[:8]),
 		Metrics:   prometheus.DefaultRegisterer,
 		Caches:    watch.NewGroup(log, f.staleAfter),

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
@@ -33,7 +32,7 @@ func (p *Probe) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 }
 
 // serveStatus serves metrics and probes until stop is called.
-func (f *Flags) serveStatus(env *Env, log logr.Logger) (stop func(), _ error) {
+func (f *Flags) serveStatus(env *Env) (stop func(), _ error) {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.Handler())
 	mux.Handle("/health-check", &env.Live)
@@ -52,7 +51,7 @@ func (f *Flags) serveStatus(env *Env, log logr.Logger) (stop func(), _ error) {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error(err, "Stopped serving metrics and probes")
+			env.Log.Error(err, "Stopped serving metrics and probes")
 		}
 	}()
 	return func() { _ = server.Close() }, nil

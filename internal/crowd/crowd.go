@@ -49,7 +49,8 @@ func (t *Ticket) Grow(space int) bool {
 
 func (t *Ticket) grow(space int) {
 	t.space += space
-	for t.room.free -= space; t.room.free < 0; {
+	t.room.free -= space
+	for t.room.free < 0 {
 		oldest, _ := t.room.inside.Front().Value.(*Ticket)
 		oldest.leave()
 		oldest.pushOut()

@@ -31,11 +31,10 @@ func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*
 			// A selector that misses the pod may be out of date.
 			return r.scales.await(ctx, ref, func(c *Controller) bool { return c.Selector.Matches(pod) })
 		}
-		kind := r.controllers[ref.Kind]
-		if c := kind.Get(ref.Namespace, ref.Name); c != nil {
+		if c := r.Controller(ref); c != nil {
 			return c, nil
 		}
-		return r.misses.await(ctx, ref, func() *Controller { return kind.Get(ref.Namespace, ref.Name) })
+		return r.misses.await(ctx, ref, func() *Controller { return r.Controller(ref) })
 	})
 	if err != nil && !r.maySelect(owner.Namespace, pod) {
 		return nil, nil

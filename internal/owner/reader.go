@@ -102,9 +102,8 @@ func (r *reader) scale(ctx context.Context, ref Ref, maxAge time.Duration) (*Con
 	}
 	var scale autoscalingv1.Scale
 	if err := r.getJSON(ctx, r.request(resource, ref).SubResource("scale"), &scale); err != nil {
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) &&
-			(apierrors.IsUnexpectedServerError(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "") {
-			r.kinds.Delete(kind) // not the object but its version is gone
+		if versionIsGone(err) {
+			r.kinds.Delete(kind)
 		}
 		return nil, classify(ref, err)
 	}
@@ -113,6 +112,16 @@ func (r *reader) scale(ctx context.Context, ref Ref, maxAge time.Duration) (*Con
 		return nil, &Error{Misconfigured, ref, errNoSelector}
 	}
 	return &Controller{Ref: ref, UID: scale.UID, Selector: selector, Desired: scale.Spec.Replicas, Deleting: scale.DeletionTimestamp != nil}, nil
+}
+
+// versionIsGone tells a 404 for the whole resource from one that names an object.
+func versionIsGone(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == ""
 }
 
 func classify(ref Ref, err error) error {

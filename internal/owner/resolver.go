@@ -148,12 +148,13 @@ func (r *Resolver) vpaChanged(before, after *cachedVPA) {
 	}
 	// Another VPA on the same target may win or lose by this change.
 	for _, vpa := range []*cachedVPA{before, after} {
-		if vpa != nil {
-			r.notify(vpa)
-			for _, rival := range r.targeting(targetRef(vpa.VerticalPodAutoscaler)) {
-				if rival.Name != vpa.Name {
-					r.notify(rival)
-				}
+		if vpa == nil {
+			continue
+		}
+		r.notify(vpa)
+		for _, rival := range r.targeting(targetRef(vpa.VerticalPodAutoscaler)) {
+			if rival.Name != vpa.Name {
+				r.notify(rival)
 			}
 		}
 	}

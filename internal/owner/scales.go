@@ -22,6 +22,7 @@ const (
 	laneWidth = 4
 )
 
+// interest is why a custom controller is read.
 type interest int
 
 const (
@@ -217,7 +218,8 @@ func (s *scales) readShared(ref Ref, e *scale, rediscover time.Duration) {
 // record stores the result of a read and sets the time of the next.
 func (s *scales) record(ref Ref, e *scale, start time.Time, c *Controller, err error) {
 	// A parent that does not scale is the usual case, and no fault to retry.
-	settled := err == nil || (errors.Is(err, errNotScalable) || errors.Is(err, errNoSelector)) && s.wanted(ref) != asTarget
+	unscalable := errors.Is(err, errNotScalable) || errors.Is(err, errNoSelector)
+	settled := err == nil || (unscalable && s.wanted(ref) != asTarget)
 	now := time.Now()
 	wait := scalePeriod + rand.N(scalePeriod/20)
 

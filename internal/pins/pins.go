@@ -41,7 +41,10 @@ func trim(object *watch.JSON) *pinned {
 			Pin    *v1alpha1.Pin `json:"pin"`
 		} `json:"status"`
 	}
-	if jsonscan.CheckQuantities(object.Raw, quantities) != nil || json.Unmarshal(object.Raw, &breaker) != nil || breaker.Status.Pin == nil {
+	if jsonscan.CheckQuantities(object.Raw, quantities) != nil {
+		return nil
+	}
+	if json.Unmarshal(object.Raw, &breaker) != nil || breaker.Status.Pin == nil {
 		return nil
 	}
 	p := &pinned{status: v1alpha1.Status{Format: breaker.Status.Format, Pin: breaker.Status.Pin}}

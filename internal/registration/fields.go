@@ -90,7 +90,8 @@ func (r *Reconciler) mayChange(live *admissionv1.MutatingWebhookConfiguration, c
 		repair = s.vital && owner.Operation != metav1.ManagedFieldsOperationApply
 	}
 	recent := slices.DeleteFunc(r.repairs[s.name()], func(at time.Time) bool { return now.Sub(at) > repairWindow })
-	if r.repairs[s.name()] = recent; repair && len(recent) < maxRepairs {
+	r.repairs[s.name()] = recent
+	if repair && len(recent) < maxRepairs {
 		r.repairing = append(r.repairing, s.name())
 		delete(r.yielded, s.name())
 		return true

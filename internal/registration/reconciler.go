@@ -108,19 +108,15 @@ func (r *Reconciler) Run(ctx context.Context) {
 		if again <= 0 || again > r.config.Resync {
 			again = r.config.Resync
 		}
-		due := time.After(again)
+		wake := r.wake
 		if wrote {
-			select {
-			case <-ctx.Done():
-			case <-due:
-			case <-time.After(writes.Next(time.Now(), nil)):
-			}
-			continue
+			// Our own write wakes us, and must not cut the spacing short.
+			again, wake = min(again, writes.Next(time.Now(), nil)), nil
 		}
 		select {
 		case <-ctx.Done():
-		case <-due:
-		case <-r.wake:
+		case <-time.After(again):
+		case <-wake:
 		}
 	}
 }

@@ -107,7 +107,8 @@ func TestWithoutSelfRegistrationOnlyTheBundleIsKept(t *testing.T) {
 	r := newRig(t)
 	r.config.Webhook = nil
 	r.edit("helm", func(h *hook) { h.Rules, h.ClientConfig.CABundle = nil, nil })
-	if r.writes(); string(r.live().Webhooks[0].ClientConfig.CABundle) != "ca" || r.live().Webhooks[0].Rules != nil {
+	r.writes()
+	if string(r.live().Webhooks[0].ClientConfig.CABundle) != "ca" || r.live().Webhooks[0].Rules != nil {
 		t.Errorf("got %v", r.live().Webhooks[0])
 	}
 	if err := r.client.Delete(t.Context(), "config", metav1.DeleteOptions{}); err != nil || r.writes() {

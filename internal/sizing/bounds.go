@@ -20,6 +20,18 @@ func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) 
 	if given == nil && vpa.Spec.ResourcePolicy == nil {
 		return p.RecommendationProcessor.Apply(vpa, pod)
 	}
+	padded := *vpa
+	padded.Status.Recommendation = lend(given, pod)
+	capped, notes, err := p.RecommendationProcessor.Apply(&padded, pod)
+	if err != nil {
+		return nil, nil, err
+	}
+	takeBack(capped, notes, given, pod)
+	return capped, notes, nil
+}
+
+// lend returns a copy of given with an entry for each container, and no nil list.
+func lend(given *vpav1.RecommendedPodResources, pod *corev1.Pod) *vpav1.RecommendedPodResources {
 	lent := &vpav1.RecommendedPodResources{}
 	if given != nil {
 		lent = given.DeepCopy()
@@ -38,13 +50,11 @@ func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) 
 			}
 		}
 	}
-	padded := *vpa
-	padded.Status.Recommendation = lent
-	capped, notes, err := p.RecommendationProcessor.Apply(&padded, pod)
-	if err != nil {
-		return nil, nil, err
-	}
-	// Take back what was lent.
+	return lent
+}
+
+// takeBack removes from capped and notes what lend added to given.
+func takeBack(capped *vpav1.RecommendedPodResources, notes vpautil.ContainerToAnnotationsMap, given *vpav1.RecommendedPodResources, pod *corev1.Pod) {
 	for _, c := range pod.Spec.Containers {
 		if len(c.Resources.Requests) == 0 && vpautil.GetRecommendationForContainer(c.Name, given) == nil {
 			delete(notes, c.Name)
@@ -65,5 +75,4 @@ func (p missingBounds) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod) 
 			rec.Target = nil
 		}
 	}
-	return capped, notes, nil
 }

@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// MaxConnections applies twice: to connections that have yet to send a
+	// maxConnections applies twice: to connections that have yet to send a
 	// request, and to those that have. One more closes the one unused longest.
-	MaxConnections = 2048
-	// ReadTimeout bounds a handshake, and the arrival of a whole request.
-	ReadTimeout = 10 * time.Second
+	maxConnections = 2048
+	// readTimeout bounds a handshake, and the arrival of a whole request.
+	readTimeout = 10 * time.Second
 
 	maxHeaderBytes = 32 << 10
 	// writeTimeout covers the request's arrival and the longest webhook timeout.
-	writeTimeout = ReadTimeout + 35*time.Second
+	writeTimeout = readTimeout + 35*time.Second
 	// idleTimeout is above the API server's 90 s, so that it is the one to close.
 	// A close from our side could cross a request, which it would not resend.
 	idleTimeout = 5 * time.Minute
@@ -67,13 +67,13 @@ type server struct {
 
 // Serve serves until ctx has ended and the drain is over.
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
-	s := &server{handler: config.Handler, unused: crowd.NewRoom(MaxConnections), used: crowd.NewRoom(MaxConnections)}
+	s := &server{handler: config.Handler, unused: crowd.NewRoom(maxConnections), used: crowd.NewRoom(maxConnections)}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(allowsHTTP2(config.TLS))
 	httpServer := &http.Server{
 		Handler: s, TLSConfig: config.TLS, Protocols: &protocols,
-		ReadHeaderTimeout: ReadTimeout, ReadTimeout: ReadTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ReadHeaderTimeout: readTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		ConnContext:    s.opened, ConnState: s.changed,
 		ErrorLog: log.New(debugWriter{config.Log}, "", 0),
@@ -98,21 +98,26 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c, ok := r.Context().Value(connectionKey{}).(*connection); ok {
-		c.mu.Lock()
-		switch {
-		case c.used:
-			c.ticket.Renew()
-		case !c.closed:
-			c.ticket.Leave()
-			c.ticket, c.used = s.used.Enter(1, c.pushOut), true
-		}
-		c.mu.Unlock()
+		s.markUsed(c)
 	}
 	if s.draining.Load() {
 		// Ending a connection with a reply, and not while idle, crosses no request.
 		w.Header().Set("Connection", "close")
 	}
 	s.handler.ServeHTTP(w, r)
+}
+
+// markUsed moves a connection to the end of the line for being pushed out.
+func (s *server) markUsed(c *connection) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.used:
+		c.ticket.Renew()
+	case !c.closed:
+		c.ticket.Leave()
+		c.ticket, c.used = s.used.Enter(1, c.pushOut), true
+	}
 }
 
 func (s *server) opened(ctx context.Context, conn net.Conn) context.Context {

@@ -77,21 +77,22 @@ func TestSilentClientsAreBoundedAndLockNobodyOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		listener, get, _ := start(t)
 		const extra = 10
-		closed := make(chan struct{}, MaxConnections+extra)
-		for range MaxConnections + extra {
+		closed := make(chan struct{}, maxConnections+extra)
+		for range maxConnections + extra {
 			conn, _ := listener.dial(t.Context(), "", "")
 			go func() {
 				_, _ = io.ReadAll(conn)
 				closed <- struct{}{}
 			}()
 		}
-		if synctest.Wait(); len(closed) != extra {
+		synctest.Wait()
+		if len(closed) != extra {
 			t.Errorf("%d connections were closed, want %d", len(closed), extra)
 		}
 		if _, err := get(); err != nil {
 			t.Error(err)
 		}
-		time.Sleep(ReadTimeout + time.Second)
+		time.Sleep(readTimeout + time.Second)
 		if len(closed) != cap(closed) {
 			t.Errorf("only %d connections were closed after the timeout", len(closed))
 		}

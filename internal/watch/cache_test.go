@@ -131,7 +131,8 @@ func start(t *testing.T, source *fakeSource, optional bool) *rig {
 	r.cache = New(r.group, Config[*corev1.Pod, placed]{
 		Resource: "pods", Source: source, Optional: optional,
 		Trim: func(p *corev1.Pod) *placed {
-			if r.trims.Add(1); p.Spec.NodeName == "" {
+			r.trims.Add(1)
+			if p.Spec.NodeName == "" {
 				return nil
 			}
 			return &placed{p.Name, p.Spec.NodeName}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net/http"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,7 +76,7 @@ func (s customSource) WatchWithContext(ctx context.Context, options metav1.ListO
 	if err != nil {
 		return nil, err
 	}
-	reporter := apierrors.NewClientErrorReporter(500, "GET", "ClientWatchDecoding")
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
 	return apiwatch.NewStreamWatcherWithLogger(logr.Discard(), eventDecoder{body, json.NewDecoder(body)}, reporter), nil
 }
 

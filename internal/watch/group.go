@@ -22,7 +22,6 @@ type member interface {
 	run(context.Context)
 	Synced() bool
 	Stale() bool
-	RestartWatch()
 }
 
 // Group runs caches together. It is the collector of vpa_breaker_cache_stale.
@@ -137,26 +136,20 @@ func (g *Group) Check() error {
 	return fmt.Errorf("cannot list or watch %v: no full reply within %s", stale, g.staleAfter)
 }
 
-// RestartWatches calls RestartWatch on every cache.
-func (g *Group) RestartWatches() {
-	for _, m := range g.all() {
-		m.RestartWatch()
-	}
-}
-
 // Describe implements prometheus.Collector.
 func (*Group) Describe(ch chan<- *prometheus.Desc) { ch <- staleDesc }
 
 // Collect implements prometheus.Collector.
 func (g *Group) Collect(ch chan<- prometheus.Metric) {
-	values := map[string]float64{}
+	stale := map[string]bool{} // caches may share a resource
 	for _, m := range g.all() {
-		values[m.name()] += 0
-		if m.Stale() {
-			values[m.name()] = 1
-		}
+		stale[m.name()] = stale[m.name()] || m.Stale()
 	}
-	for resource, value := range values {
+	for resource := range stale {
+		value := 0.0
+		if stale[resource] {
+			value = 1
+		}
 		ch <- prometheus.MustNewConstMetric(staleDesc, prometheus.GaugeValue, value, resource)
 	}
 }

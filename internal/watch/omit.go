@@ -21,18 +21,22 @@ type Omission map[protowire.Number]Omission // nil omits the whole field
 func Omit[T any](paths ...string) Omission {
 	root := Omission{}
 	for _, path := range paths {
-		at, t, names := root, reflect.TypeFor[T](), strings.Split(path, ".")
-		for i, name := range names {
-			var number protowire.Number
-			if number, t = fieldOf(t, name); i == len(names)-1 {
-				at[number] = nil
-			} else if at[number] == nil {
-				at[number] = Omission{}
-			}
-			at = at[number]
-		}
+		root.add(reflect.TypeFor[T](), path)
 	}
 	return root
+}
+
+func (o Omission) add(t reflect.Type, path string) {
+	name, rest, nested := strings.Cut(path, ".")
+	number, inner := fieldOf(t, name)
+	if !nested {
+		o[number] = nil
+		return
+	}
+	if o[number] == nil {
+		o[number] = Omission{}
+	}
+	o[number].add(inner, rest)
 }
 
 func fieldOf(t reflect.Type, name string) (protowire.Number, reflect.Type) {

@@ -118,7 +118,8 @@ func TestFreshnessCountsFromTheFirstFailure(t *testing.T) {
 	if f.Stale(epoch.Add(15*time.Second)) || !f.Stale(epoch.Add(16*time.Second)) || !errors.Is(f.Cause(), refused) {
 		t.Errorf("want stale just after 15s, with the cause; got cause %v", f.Cause())
 	}
-	if f.Regained(); f.Stale(epoch.Add(time.Hour)) || f.Cause() != nil {
+	f.Regained()
+	if f.Stale(epoch.Add(time.Hour)) || f.Cause() != nil {
 		t.Error("still stale after it was regained")
 	}
 }
@@ -128,10 +129,12 @@ func TestProgress(t *testing.T) {
 	if p.Check(later) != nil {
 		t.Error("stalled before the first step")
 	}
-	if p.Advance(epoch); p.Check(epoch.Add(time.Minute)) != nil || p.Check(later) == nil {
+	p.Advance(epoch)
+	if p.Check(epoch.Add(time.Minute)) != nil || p.Check(later) == nil {
 		t.Error("want a stall only past the timeout")
 	}
-	if p.Suspend(); p.Check(later) != nil {
+	p.Suspend()
+	if p.Check(later) != nil {
 		t.Error("stalled while suspended")
 	}
 }

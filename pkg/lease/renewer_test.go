@@ -54,7 +54,8 @@ func (s *server) Create(ctx context.Context, l *coordinationv1.Lease, _ metav1.C
 func (s *server) Update(_ context.Context, l *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.ResourceVersion = "1"; l.Labels[MarkLabel] == "shared" {
+	l.ResourceVersion = "1"
+	if l.Labels[MarkLabel] == "shared" {
 		s.marks.Observe(s.stored[l.Name], l, true)
 	} else {
 		s.renewals++
@@ -152,7 +153,8 @@ func TestMarkOfADeadReplicaExpiresAndIsRemoved(t *testing.T) {
 			t.Errorf("%d renewals before the mark expired and %d just after, want 0 and 1", before, after)
 		}
 		pass(abandonedAfter + 2*interval)
-		if r.stop(); s.stored[mark.Name] != nil {
+		r.stop()
+		if s.stored[mark.Name] != nil {
 			t.Error("the mark is still there")
 		}
 	})
@@ -169,7 +171,8 @@ func TestRenewalIsDroppedIfItsReadIsSlow(t *testing.T) {
 			r := s.start(t, "a")
 			r.sick.Store(c.sicken)
 			got := s.renewalsIn(5 * interval)
-			if r.stop(); got != 0 || r.results[0] != want {
+			r.stop()
+			if got != 0 || r.results[0] != want {
 				t.Errorf("%d renewals with results %v, want none and %s", got, r.results, want)
 			}
 		})
@@ -182,7 +185,8 @@ func TestRenewerHonoursRetryAfter(t *testing.T) {
 		s.beforeGet = func() error { return apierrors.NewTooManyRequests("busy", 45) }
 		r := s.start(t, "a")
 		pass(100 * time.Second)
-		if r.stop(); !slices.Equal(r.results, []Result{Failed, Failed, Failed}) {
+		r.stop()
+		if !slices.Equal(r.results, []Result{Failed, Failed, Failed}) {
 			t.Errorf("got %v, want rounds at 0, 45 and 90 s", r.results)
 		}
 	})
