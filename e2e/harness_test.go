@@ -15,13 +15,15 @@ import (
 // These run upstream's servers alone. They show that the faults are real and that losses are
 // counted, so that "no pod lost" means something in the other scenarios.
 
-func startUpstream(s *scenario.Scenario) {
+func startUpstream(s *scenario.Scenario, updaterFlags ...string) {
 	s.StartWebhook(tools.UpstreamAdmission)
-	s.StartUpdater(tools.UpstreamUpdater)
+	s.StartUpdater(tools.UpstreamUpdater, updaterFlags...)
 }
 
 // restartUpstreamsWebhook makes it forget a failed read of /scale, which it would keep for ten minutes.
+// It gets the full timeout back, or a busy machine could fail the next read too.
 func restartUpstreamsWebhook(s *scenario.Scenario) {
+	s.Register()
 	s.Webhook.Kill()
 	s.Webhook.Start()
 }
@@ -29,7 +31,7 @@ func restartUpstreamsWebhook(s *scenario.Scenario) {
 func TestUpstreamLoopsWhenScaleIsSlow(t *testing.T) {
 	s := begin(t)
 	web := s.Widget("web", scenario.Replicas(2))
-	startUpstream(s)
+	startUpstream(s, "--updater-interval=6s") // which bounds its own read of /scale, whose failure it would keep
 	s.Register(scenario.Timeout(1))
 	s.Webhook.API.Inject(fault.Scale, fault.Delay(3*time.Second))
 
