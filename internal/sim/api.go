@@ -15,7 +15,7 @@ const retryAfter = 5 * time.Second
 
 // call makes one request, which lands even if the process dies meanwhile. effect
 // runs if the API server acts on it, and then runs unless the process has died.
-func (p *process) call(effect func(), then func(failure *decide.Failure, certain bool)) {
+func (p *process) call(namespace string, effect func(), then func(failure *decide.Failure, certain bool)) {
 	s := p.s
 	s.after(s.between(5*time.Millisecond, 200*time.Millisecond), func() {
 		var failure *decide.Failure
@@ -25,6 +25,8 @@ func (p *process) call(effect func(), then func(failure *decide.Failure, certain
 			failure, certain = &decide.Failure{Shared: true, Message: "connection refused"}, false
 		case s.has(throttled, everywhere):
 			failure = &decide.Failure{Shared: true, Message: "too many requests", RetryAfter: retryAfter}
+		case s.has(forbidden, namespace):
+			failure = &decide.Failure{Message: "forbidden"}
 		default:
 			effect()
 			if s.noise() < s.lossy {
@@ -49,7 +51,7 @@ func (p *process) begin(job *engine.Job) {
 		p.act(engine.Receipt{Job: job})
 		return
 	}
-	p.call(func() {
+	p.call(job.Key.Namespace, func() {
 		record := engine.Record{Key: job.Key, Status: *job.Save}
 		if job.VPA != nil {
 			record.Owner = job.VPA.UID
@@ -78,7 +80,7 @@ func (p *process) act(receipt engine.Receipt) {
 		receipt.Result = action.Unsent(nil)
 		p.disrupt(w, receipt, 0)
 	case decide.Try, decide.Check:
-		p.call(func() {
+		p.call(w.key.Namespace, func() {
 			for _, change := range action.Changes {
 				if action.Verb == decide.Try {
 					receipt.Result.Proofs = append(receipt.Result.Proofs, w.dryRun(change))
@@ -103,7 +105,7 @@ func (p *process) disrupt(w *workload, receipt engine.Receipt, i int) {
 		p.engine.Finish(receipt, p.now())
 		return
 	}
-	p.call(func() { reply.Answer = w.disrupt(p, change) }, func(failure *decide.Failure, certain bool) {
+	p.call(w.key.Namespace, func() { reply.Answer = w.disrupt(p, change) }, func(failure *decide.Failure, certain bool) {
 		receipt.Result.Failure = failure
 		if !certain {
 			reply.Answer = decide.Unknown

@@ -35,9 +35,12 @@ const (
 	oom        fault = "oom"
 	lateOOM    fault = "late-oom"
 	neverReady fault = "never-ready"
+	crashLoop  fault = "crash-loop"
 
 	neverEnds  fault = "never-ends"
 	unreadable fault = "unreadable"
+	// forbidden has the API server refuse the updater's own requests.
+	forbidden fault = "forbidden"
 	// strictBudget makes every budget maxUnavailable: 0.
 	strictBudget fault = "strict-budget"
 	twoBudgets   fault = "two-budgets"
@@ -54,9 +57,11 @@ const everywhere = ""
 var (
 	localFaults = []fault{
 		webhookDown, overruled, invisible, overruledUnseen, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
-		oom, lateOOM, neverReady, neverEnds, unreadable, strictBudget, twoBudgets,
+		oom, lateOOM, neverReady, crashLoop, neverEnds, unreadable, forbidden, strictBudget, twoBudgets,
 	}
 	globalFaults = []fault{leaseStale, apiDown, throttled, silentWatch}
+	// smallFaults are those that strike small pods.
+	smallFaults = []fault{oom, lateOOM, neverReady, crashLoop}
 )
 
 const mi = 1 << 20

@@ -76,6 +76,14 @@ func (w *workload) runContainers(p *pods.Pod) {
 			p.Troubles = []pods.Trouble{{Container: "app", Restarts: p.Restarts() + 1, CrashLooping: true, OOMAt: now, OOMAfter: time.Second}}
 		})
 		w.s.after(lateBy+time.Second, w.reconcile)
+	case small(p.Size) && w.has(crashLoop) && !killed:
+		w.edit(p, func(p *pods.Pod) {
+			p.Phase, p.Ready = corev1.PodRunning, false
+			p.Troubles = []pods.Trouble{{Container: "app", Restarts: p.Restarts() + 1, CrashLooping: true}}
+		})
+		// The kubelet's backoff.
+		w.upAt[p.UID] = now.Add(min(10*time.Second<<min(p.Restarts(), 5), 5*time.Minute))
+		w.s.after(w.upAt[p.UID].Sub(now), w.reconcile)
 	case !killed && (p.Ready != ready || p.Phase != corev1.PodRunning):
 		w.edit(p, func(p *pods.Pod) {
 			p.Phase, p.Ready, p.ReadySince, p.Troubles = corev1.PodRunning, ready, now, slices.Clone(p.Troubles)

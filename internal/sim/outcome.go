@@ -10,7 +10,10 @@ import (
 )
 
 // costFree are the faults that show before a pod is touched.
-var costFree = []fault{webhookDown, overruled, refused, overQuota, noNode, unreadable, leaseStale, apiDown, throttled}
+var costFree = []fault{webhookDown, overruled, refused, overQuota, noNode, unreadable, forbidden, leaseStale, apiDown, throttled}
+
+// unwritable are the faults that keep their own name from being stored.
+var unwritable = []fault{forbidden, apiDown, throttled}
 
 func (s *Sim) named(key types.NamespacedName) bool { return s.store[key].Status.Reason != "" }
 
@@ -35,7 +38,8 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 				continue
 			}
 			spent++
-			if r := w.pod(d.replacement); r != nil && r.Live() && !r.Ready && s.now.Sub(d.at) > 20*time.Minute && (f == oom || f == noRoom || f == neverReady || f == lateOOM) {
+			r, bySize := w.pod(d.replacement), f == noRoom || slices.Contains(smallFaults, f)
+			if bySize && r != nil && r.Live() && !r.Ready && s.now.Sub(d.at) > 20*time.Minute {
 				s.failf("%s is still broken, and not rolled back", r.Name)
 			}
 		}
@@ -43,7 +47,7 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 		switch {
 		case slices.Contains(costFree, f):
 			most = 0
-		case slices.Contains([]fault{invisible, overruledUnseen, noController, noRoom, oom, neverReady}, f):
+		case slices.Contains([]fault{invisible, overruledUnseen, noController, noRoom, oom, neverReady, crashLoop}, f):
 			most = 1 + s.probes(elapsed)
 		case f == silentWatch:
 			most = 1

@@ -12,6 +12,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -24,6 +25,7 @@ import (
 //	fault F [in=NS], heal F [in=NS]            see faults.go
 //	annotate key= [value=], scale to=, roll-out
 //	restart [gap=D] [skew=D], freeze for=D     the updater
+//	state damaged|deleted, recreate-vpa        what people do to the objects
 //	api-clock skew=D                           by which new pods are dated
 //	run for=D                                  its output is the trace
 //
@@ -107,6 +109,23 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 	case "restart":
 		s.logf("restart")
 		s.restart(duration("gap", time.Second), duration("skew", 0))
+	case "state":
+		each(func(w *workload) {
+			record := engine.Record{Key: w.key}
+			delete(s.store, w.key)
+			if d.HasArg("damaged") {
+				record.Damage = "damaged"
+				s.store[w.key] = record
+			}
+			s.updater.engine.Notice(&record, s.updater.now())
+		})
+	case "recreate-vpa":
+		each(func(w *workload) {
+			vpa := *w.vpa
+			vpa.UID += "'"
+			w.setVPA(&vpa)
+			w.changed()
+		})
 	case "freeze":
 		s.freeze(duration("for", 0))
 	case "api-clock":

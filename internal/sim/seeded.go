@@ -34,8 +34,7 @@ func Run(seed uint64, off ...decide.Guard) error {
 	s.cfg.MaxUnverified = pick(s, 3, 50)
 	s.lossy, s.deadly = pick(s, 0, 0, 0.03), pick(s, 0, 0, 0.3)
 	if seed%3 != 1 && s.rng.IntN(5) == 0 {
-		s.logf("--preflight=false")
-		s.cfg.Policy.Off = append(slices.Clone(off), decide.GuardDryRun)
+		s.skipPreflight()
 	}
 	switch seed % 3 {
 	case 0:
@@ -51,6 +50,11 @@ func Run(seed uint64, off ...decide.Guard) error {
 		return fmt.Errorf("seed %d: %w\n%s", seed, s.err, strings.Join(s.tail(40), "\n"))
 	}
 	return nil
+}
+
+func (s *Sim) skipPreflight() {
+	s.logf("--preflight=false")
+	s.cfg.Policy.Off = append(slices.Clone(s.cfg.Policy.Off), decide.GuardDryRun)
 }
 
 func pick[T any](s *Sim, options ...T) T { return options[s.rng.IntN(len(options))] }
@@ -175,18 +179,22 @@ func (s *Sim) chaosStory() {
 
 // lastingFaultStory has one fault from before the first update, and counts its cost.
 func (s *Sim) lastingFaultStory() {
-	s.populate(pick(s, 1, 2, 3, 4, 9), true)
 	f, where := pick(s, localFaults...), pick(s, everywhere, "ns0")
 	f = pick(s, f, f, f, f, invisible, overruledUnseen, pick(s, globalFaults...))
 	if slices.Contains(globalFaults, f) {
 		where = everywhere
 	}
+	if f == leaseStale && s.rng.IntN(2) == 0 {
+		// Or the dry runs, which count for nothing then, would hide a missing check of the lease.
+		s.skipPreflight()
+	}
+	s.populate(pick(s, 1, 2, 3, 4, 9), true)
 	s.logf("fault %s in %q", f, where)
 	s.inject(f, where)
 	rewrites := pick(s, 0, 10)
 	for _, w := range s.workloads {
 		size := big
-		if f == oom || f == lateOOM || f == neverReady {
+		if slices.Contains(smallFaults, f) {
 			size = tiny
 		}
 		w.recommend(size)
@@ -208,7 +216,7 @@ func (s *Sim) lastingFaultStory() {
 		switch named := s.named(w.key) || s.named(s.cfg.Cluster); {
 		case !w.has(f) && !w.converged():
 			s.failf("%s is not updated, because of another tenant's fault", w.key.Name)
-		case w.has(f) && slices.Contains(costFree, f) && f != apiDown && f != throttled && !named:
+		case w.has(f) && slices.Contains(costFree, f) && !slices.Contains(unwritable, f) && !named:
 			s.failf("%s holds %s back, and nothing says so", f, w.key.Name)
 		}
 	}
