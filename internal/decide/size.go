@@ -54,8 +54,7 @@ func (r *round) wrongSize(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict
 // unseen. Its old size is the mark of an overruled pod, so for that one it takes
 // more than a change of the VPA: a time in which no updater was looking.
 func (r *round) mayHaveMissedRecommendation(d *v1alpha1.Disruption, p *pods.Pod) bool {
-	unwatched := !r.World.SightedAt.Before(d.At.Time)
-	return d.VPAVersion != r.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
+	return d.VPAVersion != r.VPA.ResourceVersion && (r.unwatched(d) || !sizing.Same(d.From, p.Size))
 }
 
 // settled reports whether a pod that a webhook has sized would not fall due again.

@@ -128,10 +128,7 @@ func (r *round) check(d *v1alpha1.Disruption) {
 
 // overdue reports whether a deadline has passed in plain sight.
 func (r *round) overdue(deadline time.Time) bool {
-	// The engine learns that the process was frozen by a wake that comes late. The
-	// early one makes sure of that for a freeze that ends just at the deadline.
-	return !deadline.IsZero() && r.reached(deadline.Add(-CatchUp)) && r.reached(deadline) &&
-		!r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(CatchUp))
+	return !deadline.IsZero() && r.reached(deadline) && !r.World.Sight.Set() && r.reached(r.World.SightedAt.Add(CatchUp))
 }
 
 // settle acts on the end of a disruption.

@@ -157,6 +157,21 @@ func TestAReplacementIsFoundWhateverTheAPIServersClockSays(t *testing.T) {
 	}
 }
 
+func TestAReplacementThatTheCacheShowsLateIsStillNew(t *testing.T) {
+	f := newFixture(4)
+	f.Pods[1].Created = f.now.Add(time.Hour)
+	f.evict(t, Done)
+	created := f.now
+	f.now = f.now.Add(9 * time.Minute)
+	f.addPod(large).Owner.UID = "another owner"
+	f.step(0, Result{})
+	p := f.addPod(large)
+	p.Created = created
+	if d := f.step(0, Result{}).State.Stored.Disruptions[0]; d.Replacement != p.UID {
+		t.Errorf("the replacement is %q", d.Replacement)
+	}
+}
+
 func TestARollbackThatFailsIsTriedAgainAfterTheWait(t *testing.T) {
 	f := newFixture(4)
 	f.evict(t, Done)

@@ -28,12 +28,13 @@ func (r *round) markSeen() {
 		return
 	}
 	youngest := slices.SortedStableFunc(slices.Values(r.Pods), func(a, b *pods.Pod) int { return b.Created.Compare(a.Created) })
-	since := r.now.Add(-youngFor)
+	awaited := r.awaitedSince()
+	since := awaited.Add(-youngFor)
 	if len(youngest) > mostYoung && youngest[mostYoung-1].Created.After(since) {
 		since = youngest[mostYoung-1].Created
 	}
 	// Either clock may be the one that is ahead.
-	since = slices.MinFunc([]time.Time{since, youngest[0].Created, r.now}, time.Time.Compare).Truncate(time.Second)
+	since = slices.MinFunc([]time.Time{since, youngest[0].Created, awaited}, time.Time.Compare).Truncate(time.Second)
 
 	r.stored.Seen = v1alpha1.Watermark{Time: metav1.NewTime(since)}
 	for _, p := range youngest {
@@ -42,4 +43,16 @@ func (r *round) markSeen() {
 		}
 		r.stored.Seen.Pods = append(r.stored.Seen.Pods, p.UID)
 	}
+}
+
+// awaitedSince is the earliest that a replacement which the cache does not show
+// yet can have been created.
+func (r *round) awaitedSince() time.Time {
+	since := r.now
+	for _, d := range r.stored.Disruptions {
+		if d.Method == v1alpha1.MethodEvict && d.Replacement == "" && d.At.Time.Before(since) {
+			since = d.At.Time
+		}
+	}
+	return since
 }

@@ -30,19 +30,24 @@ func (e *Engine) survey(now time.Time) {
 	}
 }
 
+// ShortestFreeze is the least standstill that calls for Thaw.
+const ShortestFreeze = 20 * time.Second
+
 var frozenHold = decide.Hold{
 	Reason:  v1alpha1.ReasonUpdaterBlind,
 	Message: "the updater has stood still, and its caches need a moment to catch up",
 	Cluster: true,
 }
 
+// Thaw says that the process has stood still until now, as on a paused machine.
+// Its deadlines fall due before its watches deliver what they owe.
+func (e *Engine) Thaw(now time.Time) {
+	e.caughtUpAt = now.Add(decide.CatchUp)
+	e.Wake(e.cfg.Cluster)
+}
+
 // ownSight is set while the caches are behind, and do not know it.
 func (e *Engine) ownSight(now time.Time) decide.Hold {
-	if due := e.agenda.deadline(); !due.IsZero() && now.Sub(due) > decide.CatchUp {
-		// Timers fire before watches deliver what they owe.
-		e.caughtUpAt = now.Add(decide.CatchUp)
-		e.Wake(e.cfg.Cluster)
-	}
 	switch {
 	case e.ledger.Blind():
 		return decide.BlindHold

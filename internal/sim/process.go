@@ -24,7 +24,8 @@ type process struct {
 	// skew is how far its clock is off.
 	skew time.Duration
 	// thawAt is the end of a freeze, in which its clock runs on and nothing reaches it.
-	thawAt time.Time
+	thawAt   time.Time
+	owesThaw bool
 	// lastPods is what its pod watch last delivered.
 	lastPods map[*workload][]*pods.Pod
 	holds    map[types.NamespacedName]v1alpha1.Reason
@@ -78,7 +79,7 @@ func (p *process) now() time.Time { return p.s.now.Add(p.skew) }
 func (s *Sim) freeze(d time.Duration) {
 	if s.updater != nil && s.updater.frozenFor() == 0 {
 		s.logf("freeze for %v", d.Truncate(time.Second))
-		s.updater.thawAt = s.now.Add(d)
+		s.updater.thawAt, s.updater.owesThaw = s.now.Add(d), d >= engine.ShortestFreeze
 	}
 }
 
@@ -93,6 +94,10 @@ func (p *process) frozenFor() time.Duration {
 func (p *process) work() time.Time {
 	if p.frozenFor() > 0 {
 		return p.thawAt
+	}
+	if p.owesThaw {
+		p.owesThaw = false
+		p.engine.Thaw(p.now())
 	}
 	for steps := 0; p.s.err == nil; steps++ {
 		job, stepped := p.engine.Next(p.now())

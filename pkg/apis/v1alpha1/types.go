@@ -205,6 +205,8 @@ type Proven struct {
 type Doubt struct {
 	At  metav1.Time `json:"at"`
 	Pod string      `json:"pod"`
+	// Repeats counts the canaries since that were in doubt too.
+	Repeats int `json:"repeats,omitempty"`
 }
 
 // Probation is the time after a resize in which the old size is remembered.

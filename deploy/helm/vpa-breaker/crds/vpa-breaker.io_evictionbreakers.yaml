@@ -389,6 +389,10 @@ spec:
                     type: string
                   pod:
                     type: string
+                  repeats:
+                    description: Repeats counts the canaries since that were in doubt
+                      too.
+                    type: integer
                 required:
                 - at
                 - pod
