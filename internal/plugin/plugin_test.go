@@ -62,6 +62,18 @@ func TestTextFromTheClusterStaysInItsCell(t *testing.T) {
 	}
 }
 
+func TestStatusColumnsLineUpAcrossRowsWithoutAMessage(t *testing.T) {
+	var out bytes.Buffer
+	s := &invocation{IOStreams: genericiooptions.IOStreams{Out: &out}}
+	pinned := standing{State: v1alpha1.StateOpen, Pinned: v1alpha1.Size{{Name: "application"}}, Message: "why"}
+	if err := s.print(statusReport{Workloads: []standing{{State: v1alpha1.StateClosed}, pinned}}); err != nil {
+		t.Fatal(err)
+	}
+	if rows := strings.Split(out.String(), "\n"); strings.Index(rows[0], "MESSAGE") != strings.Index(rows[2], "why") {
+		t.Errorf("got\n%s", &out)
+	}
+}
+
 func TestActiveUpdaters(t *testing.T) {
 	for container, want := range map[string]int{
 		`image: web`:             0,

@@ -111,7 +111,7 @@ func (r statusReport) text(p *page) {
 	p.row("NAMESPACE", "VPA", "STATE", "REASON", "NEXT PROBE", "PINNED", "MESSAGE")
 	row := func(st *standing) {
 		p.row(cmp.Or(st.Namespace, "-"), cmp.Or(st.VPA, "(cluster)"), string(st.State), string(cmp.Or(st.Reason, "-")),
-			when(st.NextProbe), cmp.Or(sizing.Describe(st.Pinned), "-"), st.Message)
+			when(st.NextProbe), cmp.Or(sizing.Describe(st.Pinned), "-"), cmp.Or(st.Message, "-"))
 	}
 	if r.Cluster != nil {
 		row(r.Cluster)

@@ -97,11 +97,14 @@ func (s *invocation) steerCluster(ctx context.Context, o order) error {
 		object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(v1alpha1.Kind))
 		object.SetName(v1alpha1.ClusterName)
 		object.SetAnnotations(map[string]string{o.key: *o.value})
-		if _, err := client.Create(ctx, object, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-			return err
+		_, err := client.Create(ctx, object, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			_, err = annotate(ctx, client, v1alpha1.ClusterName, o)
 		}
-		_, err = annotate(ctx, client, v1alpha1.ClusterName, o)
-		return err
+		if err != nil {
+			return fmt.Errorf("write the cluster's EvictionBreaker in namespace %s: %w", in.namespace, err)
+		}
+		return nil
 	}
 	object, err := annotate(ctx, client, v1alpha1.ClusterName, o)
 	if err == nil && isEmpty(object) {
