@@ -93,6 +93,8 @@ func (r *run) killAPIServer() {
 	r.Throughout(down, func() error { return nil })
 	ctx := r.T.Context()
 	r.Must(r.Cluster.RestartAPIServer(ctx))
+	// A ReplicaSet whose new pod came and went while the watch was down would wait for it for minutes.
+	r.Must(r.Cluster.RestartControllers())
 	for _, server := range r.servers() {
 		r.Must(server.API.Up())
 	}

@@ -51,7 +51,7 @@ func (f *Footprint) ReadHeap(profile string) error {
 // and maps that keep their largest size.
 const (
 	spareGoroutines = 4
-	spareHeap       = 1 << 20
+	spareHeap       = 512 << 10
 )
 
 // closedLabel matches the labels whose values come from a fixed set. A counter gains such a

@@ -23,7 +23,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// patience covers the backoff of Kubernetes' own controllers after an outage, and then the breakers'.
+// patience covers the backoff of every watch after an outage, and then the breakers'.
 const patience = 4 * time.Minute
 
 // converge takes the bad recommendations back, and waits until every workload has its size and
@@ -35,9 +35,12 @@ func (r *run) converge() {
 		}
 	}
 	began, excused := time.Now(), 0
+	history, readAt := r.history(), time.Now()
 	r.Within(patience, func() error {
-		time.Sleep(time.Second) // reading the log is not cheap
-		history, breakers := r.history(), r.breakers()
+		if time.Since(readAt) > 15*time.Second { // reading takes seconds
+			history, readAt = r.history(), time.Now()
+		}
+		breakers := r.breakers()
 		var errs []error
 		r.suspects, excused = nil, 0
 		for _, s := range r.slots {
@@ -130,7 +133,7 @@ func (r *run) footprint(server *scenario.Server) Footprint {
 	// For a failure's report.
 	stem := filepath.Join(r.Dir, server.Account.Name+time.Now().UTC().Format("-150405"))
 	r.Must(os.WriteFile(stem+".goroutines", []byte(r.get(server, "/debug/pprof/goroutine?debug=1")), 0o600))
-	r.Must(os.WriteFile(stem+".heap", []byte(r.get(server, "/debug/pprof/heap")), 0o600))
+	r.Must(os.WriteFile(stem+".heap", []byte(r.get(server, "/debug/pprof/heap?gc=1")), 0o600))
 	return f
 }
 

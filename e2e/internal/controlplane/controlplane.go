@@ -44,8 +44,9 @@ type ControlPlane struct {
 	Client     kubernetes.Interface
 	Audit      *audit.Log
 
-	apiServer *proc.Process
-	processes []*proc.Process
+	apiServer   *proc.Process
+	controllers []*proc.Process
+	processes   []*proc.Process
 }
 
 // Start starts a control plane, and waits until its API server is ready.
@@ -99,12 +100,14 @@ func (cp *ControlPlane) start(ctx context.Context, opts Options) (err error) {
 
 	client := []string{"--kubeconfig=" + cp.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=4000"}
 	// A webhook that hangs holds a worker, and must not hold up other tests' workloads.
-	if _, err := cp.run(ctx, tools.ControllerManager, append([]string{"--controllers=" + controllers,
+	manager, err := cp.run(ctx, tools.ControllerManager, append([]string{"--controllers=" + controllers,
 		"--concurrent-replicaset-syncs=50", "--concurrent-deployment-syncs=20", "--concurrent-statefulset-syncs=20",
-	}, client...)...); err != nil {
+	}, client...)...)
+	if err != nil {
 		return err
 	}
-	_, err = cp.run(ctx, tools.Scheduler, client...)
+	scheduler, err := cp.run(ctx, tools.Scheduler, client...)
+	cp.controllers = []*proc.Process{manager, scheduler}
 	return err
 }
 
@@ -178,6 +181,20 @@ func (cp *ControlPlane) RestartAPIServer(ctx context.Context) error {
 	}
 	cp.apiServer = p
 	return cp.awaitAPIServer(ctx)
+}
+
+// RestartControllers replaces the controller manager and the scheduler. Elsewhere they exit by
+// themselves when an outage costs them their leadership.
+func (cp *ControlPlane) RestartControllers() error {
+	for i, old := range cp.controllers {
+		old.Kill()
+		p, err := cp.launch(old.Spec)
+		if err != nil {
+			return err
+		}
+		cp.controllers[i] = p
+	}
+	return nil
 }
 
 // Stop ends every process and removes the control plane's files.
