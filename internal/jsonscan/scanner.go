@@ -121,20 +121,24 @@ func (s *Scanner) Span(read func()) []byte {
 // Skip consumes any value. It does not recurse, or a few kilobytes of brackets
 // would cost a megabyte of stack.
 func (s *Scanner) Skip() {
-	closers := make([]byte, 0, 32) // of the objects and arrays that are open
+	var closer byte              // of the innermost object or array that is open, if any
+	outer := make([]byte, 0, 32) // the closers around it
 	for {
+		if closer == '}' {
+			s.skipString()
+			s.colon()
+		}
 		switch s.peek() {
 		case '"':
 			s.skipString()
 		case '{':
 			if s.open('{', '}', "an object") {
-				closers = append(closers, '}')
-				s.skipKey()
+				outer, closer = append(outer, closer), '}'
 				continue
 			}
 		case '[':
 			if s.open('[', ']', "an array") {
-				closers = append(closers, ']')
+				outer, closer = append(outer, closer), ']'
 				continue
 			}
 		case 't', 'f', 'n':
@@ -142,21 +146,13 @@ func (s *Scanner) Skip() {
 		default:
 			s.skipNumber()
 		}
-		for len(closers) > 0 && !s.next(closers[len(closers)-1]) {
-			closers = closers[:len(closers)-1]
+		for closer != 0 && !s.next(closer) {
+			outer, closer = outer[:len(outer)-1], outer[len(outer)-1]
 		}
-		if len(closers) == 0 {
+		if closer == 0 {
 			return
 		}
-		if closers[len(closers)-1] == '}' {
-			s.skipKey()
-		}
 	}
-}
-
-func (s *Scanner) skipKey() {
-	s.skipString()
-	s.colon()
 }
 
 // open enters an object or an array, and reports whether anything is in it.
