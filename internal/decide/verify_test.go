@@ -158,8 +158,10 @@ func TestAReplacementIsFoundWhateverTheAPIServersClockSays(t *testing.T) {
 }
 
 func TestAReplacementThatTheCacheShowsLateIsStillNew(t *testing.T) {
-	f := newFixture(4)
-	f.Pods[1].Created = f.now.Add(time.Hour)
+	f := newFixture(2 * mostYoung)
+	for _, p := range f.Pods {
+		p.Created = f.now.Add(time.Hour)
+	}
 	f.evict(t, Done)
 	created := f.now
 	f.now = f.now.Add(9 * time.Minute)
