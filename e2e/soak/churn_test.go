@@ -14,7 +14,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
 )
 
-// slots is how many workloads have pods at a time.
+// slots is how many workloads there are at a time, beside the mayfly.
 const slots = 12
 
 // Each good size lies outside the recommended range of the others, and of the template's.
@@ -46,11 +46,12 @@ func (r *run) stir() {
 			}
 		}
 	}
-	// Workloads with no pods are cheap, and a leak by name shows only after many names.
+	// A leak by name shows only after many names, so one workload lives for a second.
 	if s := r.mayfly; time.Now().After(s.next) {
 		r.remove(s)
 		r.create(s)
 		s.Recommend(goodSizes[0])
+		s.Scale(1)
 		s.next = time.Now().Add(time.Second)
 	}
 }

@@ -56,7 +56,7 @@ const (
 
 // closedLabel matches the labels whose values come from a fixed set. A counter gains such a
 // series when the thing first happens.
-var closedLabel = regexp.MustCompile(`\b(reason|result|outcome|scope|resource|step|le|quantile)="[^"]*"|\w+=""`)
+var closedLabel = regexp.MustCompile(`\b(reason|result|outcome|scope|resource|status|applied|step|le|quantile)="[^"]*"|\w+=""`)
 
 // Since returns how a server has grown since an earlier footprint, or nil.
 func (f Footprint) Since(before Footprint) error {

@@ -51,8 +51,8 @@ func (s *script) log(user, verb, resource, name, sent, reply string) *audit.Requ
 }
 
 // wait lets seconds pass, and then renews the lease.
-func (s *script) wait(seconds time.Duration) *audit.Request {
-	s.now = s.now.Add(seconds * time.Second)
+func (s *script) wait(seconds int) *audit.Request {
+	s.now = s.now.Add(time.Duration(seconds) * time.Second)
 	return s.log("webhook", "update", "leases", webhookLease, "", "")
 }
 
@@ -96,7 +96,7 @@ func (s *script) resize(i int, memory string) *audit.Request {
 }
 
 // lose evicts pods, one before each wait and one after the last, and each comes back too small.
-func (s *script) lose(waits ...time.Duration) {
+func (s *script) lose(waits ...int) {
 	for _, wait := range append(waits, 0) {
 		i := slices.IndexFunc([]int{0, 1, 2, 3, 4}, func(i int) bool {
 			return !slices.ContainsFunc(s.requests, func(r audit.Request) bool { return r.EvictionCall() && r.Name == podName(i) })
