@@ -41,11 +41,13 @@ bench: ## Measure both servers beside the VPA's; SECTIONS=load,safety selects so
 
 test: test-unit test-e2e ## Run the unit tests and the end-to-end tests
 
+# A seed of the simulation runs on one goroutine, so the race detector would only slow it.
 test-unit: ## Run the unit tests, with the race detector
-	go test -race -run '$(RUN)' $$(go list ./... | grep -v '/e2e\(/\|$$\)')
+	go test -race -run '$(RUN)' $$(go list ./... | grep -v -e '/e2e\(/\|$$\)' -e /internal/sim)
+	go test -run '$(RUN)' ./internal/sim
 
 test-e2e: ## Run the end-to-end tests; RUN=regexp selects some
-	$(E2E) -timeout 25m -run '$(RUN)' ./e2e/...
+	$(E2E) -p 1 -timeout 25m -run '$(RUN)' ./e2e/...
 
 test-slow: ## Run the end-to-end tests that take minutes each
 	$(E2E) -timeout 45m -tags slow -run '^TestSlow' ./e2e

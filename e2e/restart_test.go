@@ -1,10 +1,15 @@
 package e2e
 
 import (
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+	"github.com/vpa-breaker/vpa-breaker/internal/engine"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -55,6 +60,23 @@ func TestUpdaterKilledBeforeItsEvictionArrives(t *testing.T) {
 
 	web.Updated(large)
 	s.NeverTripped()
+}
+
+func TestUpdaterThatWasFrozenLetsItsCachesCatchUp(t *testing.T) {
+	s := begin(t)
+	web := s.Deployment("web", scenario.Replicas(2))
+	s.Start()
+	web.Recommend(large)
+	s.Eventually(web.EvictedAtLeast(1))
+
+	s.Updater.Signal(syscall.SIGSTOP)
+	s.Throughout(engine.ShortestFreeze+time.Second, web.EvictedAtMost(2))
+	s.Updater.Signal(syscall.SIGCONT)
+
+	s.Eventually(func() error {
+		return expect(strings.Contains(s.Updater.Log(), "stood still"), "the freeze is not noticed")
+	})
+	web.Updated(large)
 }
 
 func TestLeaderHandsOverAnOpenBreakerAndStandsAgain(t *testing.T) {

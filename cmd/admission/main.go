@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	upstreammetrics "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/metrics/admission"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/admit"
@@ -45,13 +46,17 @@ func (o *options) run(ctx context.Context, env *cli.Env) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
 
-	owners, err := owner.New(serving, env.Caches, env.Sources, owner.Config{REST: env.REST, Scope: env.Scope, Log: env.Log})
+	var handler *admit.Handler // set before the caches run
+	owners, err := owner.New(serving, env.Caches, env.Sources, owner.Config{
+		REST: env.REST, Scope: env.Scope, Log: env.Log,
+		OnDelete: func(vpa types.NamespacedName) { handler.Forget(vpa) },
+	})
 	if err != nil {
 		return err
 	}
 	ratio := health.NewRatio(o.ratio)
 	upstreammetrics.Register()
-	handler := admit.NewHandler(admit.Config{
+	handler = admit.NewHandler(admit.Config{
 		Owners: owners, Pins: pins.New(env.Caches, env.Sources.Custom(v1alpha1.Resource, env.Scope)),
 		Ratio: ratio, MaxCPUBoost: o.maxBoost, Metrics: env.Metrics, Log: env.Log,
 	})

@@ -4,15 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/sizing"
 )
 
 // The limits of a request, as docs/webhook.md states them.
 const (
 	// maxBodyBytes is more than the 3 MiB that the API server accepts.
 	maxBodyBytes = 5 << 20
-	// maxContainers and maxSpecBytes bound the work of one patch, which grows with
-	// the square of the containers. Kubernetes bounds only the whole pod's size.
-	maxContainers = 1000
+	// maxContainers and maxSpecBytes bound the work of one patch.
+	maxContainers = sizing.MaxContainers
 	maxSpecBytes  = 512 << 10
 	// maxTransferBytes is the memory for bodies that are arriving and replies that
 	// are leaving, enough for 4,096 usual ones. To make room, the slowest is cut off.

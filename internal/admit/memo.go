@@ -34,7 +34,7 @@ func (in inputs) forSizing() sizing.Inputs {
 }
 
 // memo remembers encoded patches by VPA and shape of pod. When it is full it
-// starts over, which also lets go of deleted VPAs.
+// starts over.
 type memo struct {
 	mu    sync.RWMutex
 	byVPA map[types.NamespacedName]*patches
@@ -75,3 +75,15 @@ func (m *memo) put(in inputs, shape, patch []byte) {
 	p.bytes += size
 	m.bytes += size
 }
+
+func (m *memo) drop(vpa types.NamespacedName) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.byVPA[vpa]; p != nil {
+		m.bytes -= p.bytes
+		delete(m.byVPA, vpa)
+	}
+}
+
+// Forget lets go of what the handler remembers of a VPA that has been deleted.
+func (h *Handler) Forget(vpa types.NamespacedName) { h.memo.drop(vpa) }

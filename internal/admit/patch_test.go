@@ -85,6 +85,16 @@ func TestMemoIsBounded(t *testing.T) {
 	}
 }
 
+func TestMemoLetsGoOfADeletedVPA(t *testing.T) {
+	var h Handler
+	in := inputs{vpa: newFixture(t, "").vpa}
+	h.memo.put(in, []byte("shape"), []byte("patch"))
+	h.Forget(in.name())
+	if len(h.memo.byVPA) != 0 || h.memo.bytes != 0 {
+		t.Errorf("%d VPAs and %d bytes are kept", len(h.memo.byVPA), h.memo.bytes)
+	}
+}
+
 func TestVPAIsValidatedAndDefaulted(t *testing.T) {
 	for spec, want := range map[string]string{
 		`{}`:                                     `"updateMode":"Recreate"`,

@@ -31,9 +31,6 @@ func faultOf(s *v1alpha1.Status) ledger.Fault {
 // fail acts on a disruption that went wrong.
 func (r *round) fail(d *v1alpha1.Disruption, why Hold) {
 	r.stored.Proven = nil
-	if why.Reason == v1alpha1.ReasonResourcesNotApplied && r.testsDoubt(d) {
-		r.confirmDoubt()
-	}
 	if d.Role != v1alpha1.RoleRollback {
 		r.trip(why, latest(d), r.lastGood(d, why.Reason))
 		return
@@ -98,10 +95,11 @@ func (r *round) tendBreaker() {
 	if !r.cfg.On(GuardRollback) {
 		r.stored.Pin = nil
 	}
+	holds := b.State(r.now) != breaker.Closed || r.stored.Doubt != nil
 	switch {
 	case b == breaker.Breaker{}:
-	case !r.cfg.On(GuardBreaker), b.State(r.now) != breaker.Closed && r.asked.Reset != "" && r.asked.Reset != r.stored.Breaker.Reset:
-		r.stored.Breaker, r.stored.Pin, r.stored.Recent = v1alpha1.Breaker{}, nil, nil
+	case !r.cfg.On(GuardBreaker), holds && r.asked.Reset != "" && r.asked.Reset != r.stored.Breaker.Reset:
+		r.stored.Breaker, r.stored.Pin, r.stored.Doubt, r.stored.Recent = v1alpha1.Breaker{}, nil, nil, nil
 		if r.stored.Probation != nil {
 			r.stored.Probation.Since = metav1.NewTime(r.now)
 		}

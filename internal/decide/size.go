@@ -40,7 +40,7 @@ func (r *round) wrongSize(d *v1alpha1.Disruption, t *track, p *pods.Pod) verdict
 		t.doubtedAt = r.now
 	}
 	switch {
-	case p.Sized && !r.reached(t.doubtedAt.Add(secondTry)):
+	case p.Sized && !r.overdue(t.doubtedAt.Add(secondTry)):
 		return verdict{}
 	case p.Sized && r.mayHaveMissedRecommendation(d, p) && r.doubt(d, p):
 		return verdict{outcome: Inconclusive}

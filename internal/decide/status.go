@@ -89,10 +89,8 @@ func (r *round) forgetWhatIsPast() {
 		if len(r.out.Due) == 0 {
 			s.Proven = nil
 		}
-		if len(r.out.Due) == 0 && s.Doubt != nil && !r.Target.Set() && r.reached(r.doubtEnds()) {
-			s.Doubt = nil
-		}
 	}
+	r.forgetDoubt()
 	for uid, refused := range r.memory.noResize {
 		if r.byUID[uid] == nil || r.reached(refused.until) {
 			delete(r.memory.noResize, uid)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -47,7 +48,7 @@ func (d *Disruptor) Disrupt(ctx context.Context, changes []decide.Change) decide
 	for i, change := range changes {
 		resized, err := calls.Do(ctx, d.pace, func(ctx context.Context) (*corev1.Pod, error) {
 			switch {
-			case !d.allowed():
+			case !d.allowed(), change.Expired(time.Now()):
 				return nil, errStopped
 			case change.Method == v1alpha1.MethodResize:
 				return Resize(ctx, d.client, change)

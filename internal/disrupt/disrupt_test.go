@@ -92,4 +92,10 @@ func TestEachEvictionIsAskedForOnceAndOnlyWhileAllowed(t *testing.T) {
 	if calls.Load() != 2 || got.Failure == nil || got.Failure.RetryAfter != time.Second {
 		t.Errorf("the second call was throttled; %d calls, %+v", calls.Load(), got)
 	}
+	late := change(v1alpha1.MethodEvict, "c")
+	late.Expires = time.Now().Add(-time.Second)
+	got = d.Disrupt(t.Context(), []decide.Change{late})
+	if calls.Load() != 2 || got.Replies[0].Answer != decide.NotDone {
+		t.Errorf("the decision had expired; %d calls, %+v", calls.Load(), got)
+	}
 }

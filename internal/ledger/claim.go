@@ -20,7 +20,8 @@ type Claim struct {
 	Restarting int
 	// Blind means that the cache has not shown one of its disruptions.
 	Blind bool
-	// Fault is set while its breaker is open for a cause in admission or the API.
+	// Fault is set while its breaker is open for a cause in admission or the API, or
+	// it is in doubt of one.
 	Fault Fault
 
 	// Started counts the disruptions decided since the last claim.

@@ -46,6 +46,8 @@ type Config struct {
 	// controller or a LimitRange may affect, a deleted VPA too. It is called from
 	// several goroutines, may call the Resolver, and must not block.
 	OnChange func(vpa types.NamespacedName)
+	// OnDelete, if set, is called in the same way for each VPA that is deleted.
+	OnDelete func(vpa types.NamespacedName)
 	Log      logr.Logger
 }
 
@@ -145,6 +147,9 @@ func (r *Resolver) vpaChanged(before, after *cachedVPA) {
 		if _, err := r.Target(after.VerticalPodAutoscaler); ProblemOf(err) == Misconfigured {
 			r.config.Log.V(3).Info("VPA governs nothing", "namespace", after.Namespace, "vpa", after.Name, "cause", err.Error())
 		}
+	}
+	if after == nil && r.config.OnDelete != nil {
+		r.config.OnDelete(types.NamespacedName{Namespace: before.Namespace, Name: before.Name})
 	}
 	// Another VPA on the same target may win or lose by this change.
 	for _, vpa := range []*cachedVPA{before, after} {

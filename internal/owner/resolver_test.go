@@ -110,6 +110,9 @@ func TestOldestActiveVPAOnTheTopmostControllerWins(t *testing.T) {
 		all, _ := s.Controllers(older)
 		expect(t, "controllers", len(all), 2)
 		expect(t, "VPAs over the pod", len(s.VPAsOver(webSet)), 4)
+		s.send("DELETED", "VerticalPodAutoscaler", "namespace: a, name: older", "spec: {}")
+		s.take()
+		expect(t, "deleted", fmt.Sprint(s.deleted), "[older]")
 	})
 }
 

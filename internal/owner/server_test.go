@@ -30,6 +30,7 @@ type apiServer struct {
 	replies map[string]reply       // by path
 	reads   []string
 	woken   map[string]bool
+	deleted []string
 }
 
 type reply struct {
@@ -72,7 +73,7 @@ func startServer(t *testing.T) *apiServer {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.woken[vpa.Name] = true
-	}})
+	}, OnDelete: func(vpa types.NamespacedName) { s.deleted = append(s.deleted, vpa.Name) }})
 	if err != nil {
 		t.Fatal(err)
 	}

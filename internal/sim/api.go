@@ -171,6 +171,10 @@ func (w *workload) disrupt(by *process, change decide.Change) decide.Answer {
 		w.s.after(time.Second, w.reconcile)
 	}
 	w.s.watch.disrupted(by, w, change)
+	if w.s.restless {
+		w.setVPA(new(*w.vpa))
+		w.changed()
+	}
 	if w.s.updater == by && w.s.noise() < w.s.deadly {
 		w.s.logf("killed")
 		w.s.restart(w.s.between(time.Second, 30*time.Second), by.skew)

@@ -15,6 +15,8 @@ func (w *workload) admit(dryRun bool) (size v1alpha1.Size, sized bool) {
 		return template, false
 	case w.has(overruled), w.has(overruledUnseen) && !dryRun:
 		return template, true
+	case w.has(misSized) && !dryRun:
+		return sizeOf(250, 200*mi), true
 	}
 	judge, stored := w.judge, w.s.store[w.key].Status
 	if pin := stored.ActivePin(w.s.now); pin != nil && !w.has(noPins) {

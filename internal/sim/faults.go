@@ -18,6 +18,8 @@ const (
 	invisible fault = "invisible"
 	// overruledUnseen is overruled for all but dry runs.
 	overruledUnseen fault = "overruled-unseen"
+	// misSized gives all but dry runs a size that nobody asked for.
+	misSized fault = "mis-sized"
 	// flaky is webhookDown for one request in two.
 	flaky fault = "flaky"
 	// refused has a policy refuse every pod.
@@ -56,10 +58,12 @@ const everywhere = ""
 
 var (
 	localFaults = []fault{
-		webhookDown, overruled, invisible, overruledUnseen, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
+		webhookDown, overruled, invisible, overruledUnseen, misSized, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
 		oom, lateOOM, neverReady, crashLoop, neverEnds, unreadable, forbidden, strictBudget, twoBudgets,
 	}
 	globalFaults = []fault{leaseStale, apiDown, throttled, silentWatch}
+	// unseenFaults are those of admission that no dry run shows.
+	unseenFaults = []fault{invisible, overruledUnseen, misSized}
 	// smallFaults are those that strike small pods.
 	smallFaults = []fault{oom, lateOOM, neverReady, crashLoop}
 )

@@ -47,7 +47,7 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 		switch {
 		case slices.Contains(costFree, f):
 			most = 0
-		case slices.Contains([]fault{invisible, overruledUnseen, noController, noRoom, oom, neverReady, crashLoop}, f):
+		case slices.Contains(unseenFaults, f), slices.Contains([]fault{noController, noRoom, oom, neverReady, crashLoop}, f):
 			most = 1 + s.probes(elapsed)
 		case f == silentWatch:
 			most = 1
@@ -57,7 +57,7 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 			s.failf("%s cost %s %d pods in %v, and the schedule allows %d", f, w.key.Name, spent, elapsed, most)
 		}
 	}
-	if most := 5 + s.probes(elapsed); slices.Contains([]fault{invisible, overruledUnseen, silentWatch}, f) && !s.faults[f][everywhere].IsZero() && total > most {
+	if most := 5 + s.probes(elapsed); (slices.Contains(unseenFaults, f) || f == silentWatch) && !s.faults[f][everywhere].IsZero() && total > most {
 		s.failf("%s cost the cluster %d pods in %v, and the schedule allows %d", f, total, elapsed, most)
 	}
 }

@@ -180,7 +180,7 @@ func (s *Sim) chaosStory() {
 // lastingFaultStory has one fault from before the first update, and counts its cost.
 func (s *Sim) lastingFaultStory() {
 	f, where := pick(s, localFaults...), pick(s, everywhere, "ns0")
-	f = pick(s, f, f, f, f, invisible, overruledUnseen, pick(s, globalFaults...))
+	f = pick(s, f, f, f, f, pick(s, unseenFaults...), pick(s, unseenFaults...), pick(s, globalFaults...))
 	if slices.Contains(globalFaults, f) {
 		where = everywhere
 	}
@@ -192,6 +192,7 @@ func (s *Sim) lastingFaultStory() {
 	s.logf("fault %s in %q", f, where)
 	s.inject(f, where)
 	rewrites := pick(s, 0, 10)
+	s.restless = s.rng.IntN(4) == 0
 	for _, w := range s.workloads {
 		size := big
 		if slices.Contains(smallFaults, f) {
@@ -201,12 +202,12 @@ func (s *Sim) lastingFaultStory() {
 		// A recommender writes its VPAs again and again.
 		s.sometimes(rewrites, func() { w.recommend(size) })
 	}
+	restarts := s.rng.IntN(5)
 	if f == silentWatch {
 		// A new leader lists the pods, and so is not blind.
-		s.deadly = 0
-	} else {
-		s.restarts(s.rng.IntN(5))
+		s.deadly, restarts = 0, 0
 	}
+	s.restarts(restarts)
 	s.jumps(s.rng.IntN(4))
 	for elapsed := time.Minute; elapsed <= spell; elapsed += time.Minute {
 		s.run(time.Minute)
@@ -218,6 +219,9 @@ func (s *Sim) lastingFaultStory() {
 			s.failf("%s is not updated, because of another tenant's fault", w.key.Name)
 		case w.has(f) && slices.Contains(costFree, f) && !slices.Contains(unwritable, f) && !named:
 			s.failf("%s holds %s back, and nothing says so", f, w.key.Name)
+		case w.has(f) && slices.Contains(unseenFaults, f) && s.deadly == 0 && len(w.history.disruptions) > 1+restarts && !named:
+			// Only a restart at the wrong moment may leave it in doubt.
+			s.failf("%s keeps costing %s pods, and nothing says so", f, w.key.Name)
 		}
 	}
 }

@@ -35,6 +35,8 @@ type Sim struct {
 	lossy float64
 	// deadly is the share of disruptions at which the updater is killed.
 	deadly float64
+	// restless has the recommender write a VPA at each disruption of its pods.
+	restless bool
 	// apiSkew is how far the clock is off by which new pods are dated.
 	apiSkew time.Duration
 

@@ -2,9 +2,13 @@ package sizing
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // Limits is what a namespace's LimitRanges ask of containers and of pods, taken
@@ -48,11 +52,27 @@ func mergeItem(into *corev1.LimitRangeItem, item corev1.LimitRangeItem) *corev1.
 		into = &corev1.LimitRangeItem{Type: item.Type}
 	}
 	if item.Default != nil {
-		into.Default = item.Default
+		into.Default = workable(item.Default)
 	}
-	into.Min = tighten(into.Min, item.Min, 1)
-	into.Max = tighten(into.Max, item.Max, -1)
+	into.Min = tighten(into.Min, workable(item.Min), 1)
+	into.Max = tighten(into.Max, workable(item.Max), -1)
 	return into
+}
+
+// workable returns a list without absurd amounts. Any tenant can write 1e10000000,
+// and exact arithmetic on that would stall a server for minutes.
+func workable(list corev1.ResourceList) corev1.ResourceList {
+	list = maps.Clone(list)
+	for name, q := range list {
+		switch {
+		case math.Abs(q.AsApproximateFloat64()) <= math.MaxInt64:
+		case name == corev1.ResourceCPU:
+			list[name] = v1alpha1.MillicoresOf(q).Quantity()
+		default:
+			list[name] = v1alpha1.BytesOf(q).Quantity()
+		}
+	}
+	return list
 }
 
 // tighten takes each value of next that compares to the known one as sign does.

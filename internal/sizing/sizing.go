@@ -29,10 +29,27 @@ type Result struct {
 	Notes vpautil.ContainerToAnnotationsMap
 }
 
+// The work of sizing grows with the square of a pod's containers, and is far
+// greater under a pod LimitRange. Kubernetes bounds only the whole pod's size.
+const (
+	MaxContainers           = 1000
+	maxContainersUnderRange = 100
+)
+
+func (in Inputs) mostContainers() int {
+	if in.Limits.Pod != nil {
+		return maxContainersUnderRange
+	}
+	return MaxContainers
+}
+
 // Apply sizes a pod. It reads the pod's name, its own resources, and the names,
 // resources and restart policies of its containers and init containers.
 func Apply(pod *corev1.Pod, in Inputs) (_ Result, err error) {
 	defer CatchOverflow(&err)
+	if most := in.mostContainers(); len(pod.Spec.Containers) > most {
+		return Result{}, fmt.Errorf("the pod has more than %d containers", most)
+	}
 	provider := recommendation.NewProvider(in.Limits, in.Processor())
 	containers, notes, err := provider.GetContainersResourcesForPod(pod, in.pinned())
 	if err != nil {

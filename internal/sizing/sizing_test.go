@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"sigs.k8s.io/yaml"
 
@@ -80,5 +81,28 @@ func TestOverflowIsAnError(t *testing.T) {
 	}
 	if _, _, err := in.Processor().Apply(in.VPA, pod); !errors.Is(err, errOverflow) {
 		t.Errorf("Processor: %v", err)
+	}
+}
+
+func TestAbsurdLimitRangeIsBroughtWithinReach(t *testing.T) {
+	absurd := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1e10000000"), corev1.ResourceMemory: resource.MustParse("1e10000000")}
+	item := MergeLimitRanges([]*corev1.LimitRange{{Spec: corev1.LimitRangeSpec{
+		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypePod, Min: absurd, Max: absurd, Default: absurd}},
+	}}}).Pod
+	for _, list := range []corev1.ResourceList{item.Min, item.Max, item.Default} {
+		if cpu, memory := list.Cpu().AsApproximateFloat64(), list.Memory().AsApproximateFloat64(); min(cpu, memory) < 1e12 || max(cpu, memory) > 1e16 {
+			t.Errorf("got %g of CPU and %g of memory", cpu, memory)
+		}
+	}
+}
+
+func TestTooManyContainersAreAnError(t *testing.T) {
+	for most, limits := range map[int]Limits{MaxContainers: {}, maxContainersUnderRange: {Pod: &corev1.LimitRangeItem{}}} {
+		for _, n := range []int{most, most + 1} {
+			pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: make([]corev1.Container, n)}}
+			if _, err := Apply(pod, Inputs{VPA: &vpav1.VerticalPodAutoscaler{}, Limits: limits}); (err != nil) != (n > most) {
+				t.Errorf("%d containers, where %d may be: %v", n, most, err)
+			}
+		}
 	}
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/persist"
 )
 
-// tick is the longest that the loop sleeps, so that an idle one shows progress.
+// tick is the longest that the loop sleeps, so that an idle one shows progress
+// and is not taken for a frozen one.
 const tick = 10 * time.Second
 
 // lead runs the engine until ctx ends, and returns when no job of it runs.
@@ -40,6 +41,7 @@ func (u *updater) lead(ctx context.Context) error {
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	var restartedAt time.Time
+	lastTurn := time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -51,8 +53,13 @@ func (u *updater) lead(ctx context.Context) error {
 		case <-alarm.C:
 		}
 
-		// One step at a time, so that a long queue delays no receipt and no probe.
 		now := time.Now()
+		if now.Sub(lastTurn) >= engine.ShortestFreeze {
+			e.Thaw(now)
+		}
+		lastTurn = now
+
+		// One step at a time, so that a long queue delays no receipt and no probe.
 		job, stepped := e.Next(now)
 		if job != nil {
 			jobs.Go(func() {

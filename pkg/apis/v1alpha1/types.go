@@ -90,7 +90,7 @@ type Status struct {
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Breaker struct {
-	// Trips counts the openings since the last long quiet spell.
+	// Trips counts the openings and doubts since the last long quiet spell.
 	Trips int `json:"trips,omitempty"`
 	// +optional
 	OpenedAt metav1.Time `json:"openedAt,omitzero"`
@@ -205,8 +205,6 @@ type Proven struct {
 type Doubt struct {
 	At  metav1.Time `json:"at"`
 	Pod string      `json:"pod"`
-	// Repeats counts the canaries since that were in doubt too.
-	Repeats int `json:"repeats,omitempty"`
 }
 
 // Probation is the time after a resize in which the old size is remembered.

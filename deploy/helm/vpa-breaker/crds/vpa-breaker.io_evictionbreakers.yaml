@@ -136,8 +136,8 @@ spec:
                     format: date-time
                     type: string
                   trips:
-                    description: Trips counts the openings since the last long quiet
-                      spell.
+                    description: Trips counts the openings and doubts since the last
+                      long quiet spell.
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -389,10 +389,6 @@ spec:
                     type: string
                   pod:
                     type: string
-                  repeats:
-                    description: Repeats counts the canaries since that were in doubt
-                      too.
-                    type: integer
                 required:
                 - at
                 - pod
@@ -474,8 +470,8 @@ spec:
                       format: date-time
                       type: string
                     trips:
-                      description: Trips counts the openings since the last long quiet
-                        spell.
+                      description: Trips counts the openings and doubts since the
+                        last long quiet spell.
                       type: integer
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
