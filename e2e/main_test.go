@@ -14,8 +14,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Scenarios mostly wait, so several fit on one core. A -parallel flag overrides this.
-	if err := flag.Set("test.parallel", strconv.Itoa(min(8*runtime.NumCPU(), 32))); err != nil {
+	// Scenarios mostly wait, so several fit on one core. More would starve their short
+	// timeouts of CPU. A -parallel flag overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(min(5*runtime.NumCPU(), 32))); err != nil {
 		log.Fatal(err)
 	}
 	defer scenario.StopShared()
