@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,10 +85,16 @@ func TestUnknownFieldsOutliveAWrite(t *testing.T) {
 	}
 }
 
+var fieldName = regexp.MustCompile(`"\w+":`)
+
 // Whatever is stored is either named as damaged, or leads to a state that is not.
 func FuzzStoredState(f *testing.F) {
 	for _, raw := range samples(f) {
 		f.Add(raw)
+		// Random bytes seldom hit a name, so each field is also taken away in turn.
+		for _, name := range fieldName.FindAllIndex(raw, -1) {
+			f.Add(slices.Concat(raw[:name[0]], []byte(`"unknown":`), raw[name[1]:]))
+		}
 	}
 	cfg, now := decide.Defaults(), time.Date(2026, 1, 1, 0, 1, 0, 0, time.UTC)
 	vpa := &vpav1.VerticalPodAutoscaler{}
