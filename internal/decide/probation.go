@@ -47,7 +47,8 @@ func (r *round) watchProbation() {
 			}
 			r.trip(holdf(v1alpha1.ReasonOOMKilled, "container %s of pod %s was OOM-killed at %s, during probation",
 				killed.Container, pod.Name, sizing.Describe(pod.Size)), pod.Size, p.From)
-			ran := min(killed.OOMAt.Sub(pod.Created), killed.OOMAt.Sub(p.Since.Time), r.cfg.Probation)
+			// Started is by the same clock as the kill, and Created is not.
+			ran := min(killed.OOMAt.Sub(pod.Started), killed.OOMAt.Sub(p.Since.Time), r.cfg.Probation)
 			r.stored.Breaker.FailedAfterSeconds, r.stored.Probation = int32(ran.Seconds()), nil
 			return
 		}

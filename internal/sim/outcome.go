@@ -43,12 +43,14 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 				s.failf("%s is still broken, and not rolled back", r.Name)
 			}
 		}
-		most := spent
+		most := spent // The hourly cap alone bounds a fault that lets some replacements through.
 		switch {
 		case slices.Contains(costFree, f):
 			most = 0
 		case slices.Contains(unseenFaults, f), slices.Contains([]fault{noController, noRoom, oom, neverReady, crashLoop}, f):
 			most = 1 + s.probes(elapsed)
+		case f == lateOOM:
+			most = w.replicas + s.probes(elapsed)
 		case f == silentWatch:
 			most = 1
 		}
