@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+	"github.com/vpa-breaker/vpa-breaker/internal/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/engine"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -66,17 +66,18 @@ func TestUpdaterThatWasFrozenLetsItsCachesCatchUp(t *testing.T) {
 	s := begin(t)
 	web := s.Deployment("web", scenario.Replicas(2))
 	s.Start()
-	web.Recommend(large)
-	s.Eventually(web.EvictedAtLeast(1))
+	s.Eventually(func() error { return expect(s.Updater.Metric("vpa_breaker_leader") == 1, "the updater does not lead") })
+	s.AwaitRenewals()
 
 	s.Updater.Signal(syscall.SIGSTOP)
-	s.Throughout(engine.ShortestFreeze+time.Second, web.EvictedAtMost(2))
+	web.Recommend(large)
+	s.Throughout(engine.ShortestFreeze+time.Second, web.EvictedAtMost(0))
+	thawed := time.Now()
 	s.Updater.Signal(syscall.SIGCONT)
 
-	s.Eventually(func() error {
-		return expect(strings.Contains(s.Updater.Log(), "stood still"), "the freeze is not noticed")
-	})
 	web.Updated(large)
+	wait := s.Evictions()[0].At.Sub(thawed)
+	s.Must(expect(wait >= decide.CatchUp, "the first eviction came only %v after the freeze", wait))
 }
 
 func TestLeaderHandsOverAnOpenBreakerAndStandsAgain(t *testing.T) {
