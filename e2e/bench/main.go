@@ -22,6 +22,8 @@ import (
 type settings struct {
 	workloads, namespaces int
 	idle, backingOff      time.Duration
+	warmUp, busy          time.Duration // of the churn
+	harmed                int
 	quiet                 time.Duration // with every workload pinned
 	round                 time.Duration // of admissions
 	resized               int
@@ -37,10 +39,12 @@ var (
 	full = settings{
 		workloads: 2000, namespaces: 100, idle: 2 * time.Minute, backingOff: 100 * time.Second, round: 1500 * time.Millisecond,
 		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 20 * time.Second, quiet: 10 * time.Minute,
+		warmUp: time.Minute, busy: 2 * time.Minute, harmed: 100,
 	}
 	quick = settings{
 		workloads: 200, namespaces: 10, idle: 5 * time.Second, round: 300 * time.Millisecond,
 		resized: 100, loop: 10 * time.Second, growth: []int{1500, 15_000}, crds: 200, quiet: 10 * time.Second,
+		warmUp: 5 * time.Second, busy: 20 * time.Second, harmed: 10,
 		fault: full.fault, // a rollback needs the time
 	}
 )
@@ -61,15 +65,20 @@ type section struct {
 	run  func(*task, settings)
 }
 
-var sections = []section{{"load", underLoad}, {"growth", growth}, {"resize", resize}, {"safety", safety}, {"crds", manyCRDs}, {"pins", pins}, {"plan", plan}}
+var sections = []section{{"busy", busy}, {"load", underLoad}, {"growth", growth}, {"resize", resize}, {"safety", safety}, {"crds", manyCRDs}, {"pins", pins}, {"plan", plan}}
 
 func main() {
-	chosen := flag.String("sections", "load,growth,resize,safety,crds,pins,plan", "the sections to run")
+	chosen := flag.String("sections", "busy,load,growth,resize,safety,crds,pins,plan", "the sections to run")
 	small := flag.Bool("quick", false, "use small sizes and short times, to try the benchmark itself; its figures mean little")
 	rows := flag.String("rows", "", "run only the rows of the safety table that contain this text")
 	profiles := flag.String("profiles", "", "a folder for pprof profiles of our servers, which are taken outside the measured times")
 	fixed := flag.String("fixed-reply", "", "be the server that shows the machine's limit, on this address; the certificate and key files follow")
+	discards := flag.String("discard", "", "be the client that shows what reading costs, with this kubeconfig; the watches follow")
 	flag.Parse()
+	if *discards != "" {
+		fmt.Fprintln(os.Stderr, discard(*discards, flag.Args()))
+		os.Exit(1)
+	}
 	if *fixed != "" {
 		fmt.Fprintln(os.Stderr, serveFixedReply(*fixed, flag.Arg(0), flag.Arg(1)))
 		os.Exit(1)

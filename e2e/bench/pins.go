@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -79,7 +80,7 @@ func allLeased(t *task, s *scenario.Scenario, want int) error {
 	t.must(json.Unmarshal(raw, &breakers))
 	leased := 0
 	for _, b := range breakers.Items {
-		if b.Status.Pin != nil && b.Status.Pin.Leased() {
+		if pin := cmp.Or(b.Status.Pin, b.Status.PolicyPin); pin != nil && pin.Leased() {
 			leased++
 		}
 	}

@@ -58,7 +58,6 @@ type updater struct {
 
 // Main runs the updater, and returns its exit code.
 func Main(args []string) int {
-	cli.CollectAt(25)
 	flags := cli.NewFlags("updater", ":8943")
 	return cli.Main(flags, args, AddFlags(flags).run)
 }

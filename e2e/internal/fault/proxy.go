@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"slices"
 	"sync"
 	"syscall"
@@ -26,6 +27,7 @@ type Request struct {
 	At     time.Time
 	Method string
 	Path   string
+	Query  url.Values
 	Watch  bool
 	DryRun bool // by its query
 	Body   []byte
@@ -159,7 +161,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	query := r.URL.Query()
-	req := Request{At: time.Now(), Method: r.Method, Path: r.URL.Path, Watch: query.Get("watch") == "true", DryRun: query.Has("dryRun"), Body: body}
+	req := Request{At: time.Now(), Method: r.Method, Path: r.URL.Path, Query: query, Watch: query.Get("watch") == "true", DryRun: query.Has("dryRun"), Body: body}
 	p.route(req).ServeHTTP(&valve{ResponseWriter: w, proxy: p, request: req, gone: r.Context().Done()}, r)
 }
 

@@ -48,14 +48,18 @@ func (w Workload) template() corev1.PodTemplateSpec {
 }
 
 func recommendation() vpav1.VerticalPodAutoscalerStatus {
-	status := vpav1.VerticalPodAutoscalerStatus{
-		Recommendation: &vpav1.RecommendedPodResources{},
+	return vpav1.VerticalPodAutoscalerStatus{
+		Recommendation: recommended(size(100), size(90), size(125)),
 		Conditions:     []vpav1.VerticalPodAutoscalerCondition{{Type: vpav1.RecommendationProvided, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}},
 	}
+}
+
+func recommended(target, lower, upper corev1.ResourceList) *vpav1.RecommendedPodResources {
+	rec := &vpav1.RecommendedPodResources{}
 	for _, name := range containers {
-		status.Recommendation.ContainerRecommendations = append(status.Recommendation.ContainerRecommendations, vpav1.RecommendedContainerResources{
-			ContainerName: name, Target: size(100), UncappedTarget: size(100), LowerBound: size(90), UpperBound: size(125),
+		rec.ContainerRecommendations = append(rec.ContainerRecommendations, vpav1.RecommendedContainerResources{
+			ContainerName: name, Target: target, UncappedTarget: target, LowerBound: lower, UpperBound: upper,
 		})
 	}
-	return status
+	return rec
 }

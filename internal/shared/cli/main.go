@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
@@ -89,6 +90,7 @@ func (f *Flags) serve(ctx context.Context, log logr.Logger, run func(context.Con
 	}
 	defer stop()
 	log.Info("Starting", "program", f.Name(), "version", version.Get())
+	followMemoryLimit(ctx, log, memlimit.FromCgroup)
 	return run(ctx, env)
 }
 

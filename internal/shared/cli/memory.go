@@ -1,14 +1,17 @@
 package cli
 
 import (
-	"os"
-	"runtime/debug"
+	"context"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/go-logr/logr"
 )
 
-// CollectAt makes the garbage collector run when the heap has grown by a percentage, unless $GOGC is set.
-// A heap that is mostly long-lived caches has little use for Go's default of 100.
-func CollectAt(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
+// followMemoryLimit has the garbage collector work harder at 90% of the container's limit, unless
+// $GOMEMLIMIT is set. The limit is read again each minute, since a pod can be resized in place.
+func followMemoryLimit(ctx context.Context, log logr.Logger, limit memlimit.Provider) {
+	if _, err := memlimit.Set(memlimit.WithProvider(limit), memlimit.WithRefreshInterval(ctx, time.Minute)); err != nil {
+		log.Info("The garbage collector does not know the container's memory limit; set $GOMEMLIMIT", "cause", err.Error())
 	}
 }

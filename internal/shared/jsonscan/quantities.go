@@ -40,10 +40,22 @@ func (s *Scanner) checkQuantities(paths Path) {
 			}
 		})
 	default:
-		if raw := s.Raw(); paths == nil && absurd(raw) {
-			s.Fail(fmt.Errorf("the quantity %.40s is %w", raw, ErrOutOfRange))
+		if paths == nil {
+			s.Quantity()
+		} else {
+			s.Skip()
 		}
 	}
+}
+
+// Quantity is Raw for a value that must be safe to decode as one.
+func (s *Scanner) Quantity() []byte {
+	raw := s.Raw()
+	if absurd(raw) {
+		s.Fail(fmt.Errorf("the quantity %.40s is %w", raw, ErrOutOfRange))
+		return nil
+	}
+	return raw
 }
 
 // find ignores case, as encoding/json does when it decodes the checked document.

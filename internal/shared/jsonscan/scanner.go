@@ -6,6 +6,7 @@ package jsonscan
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // MaxDepth is the deepest nesting accepted: the 10,000 levels that the API
@@ -97,6 +98,17 @@ func (s *Scanner) Object(member func(key []byte)) {
 	}
 }
 
+// Member reads an object, and calls read for the value of one key.
+func (s *Scanner) Member(name string, read func()) {
+	s.Object(func(key []byte) {
+		if string(key) == name {
+			read()
+		} else {
+			s.Skip()
+		}
+	})
+}
+
 // Array calls element for each one. element must consume it.
 func (s *Scanner) Array(element func()) {
 	if s.Null() {
@@ -116,6 +128,13 @@ func (s *Scanner) Span(read func()) []byte {
 	start := s.pos
 	read()
 	return s.data[start:s.pos]
+}
+
+// Nulled returns a copy of a span with null in place of a span within it.
+func Nulled(outer, inner []byte) []byte {
+	// Both end where the scanner's data does, as far as their capacity goes.
+	start := cap(outer) - cap(inner)
+	return slices.Concat(outer[:start], []byte("null"), outer[start+len(inner):])
 }
 
 // Skip consumes any value. It does not recurse, or a few kilobytes of brackets

@@ -18,14 +18,14 @@ type lookup func(Ref) (*Controller, error)
 
 // Match returns the VPA that governs a pod with the given direct owner and
 // labels, or nil. It makes no request, and no error of it is Misconfigured.
-func (r *Resolver) Match(owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+func (r *Resolver) Match(owner Ref, pod labels.Labels) (*VPA, error) {
 	return r.match(owner, pod, r.cached)
 }
 
 // Resolve is Match for a pod that is being created, whose owners may be newer
 // than the caches. Each miss gets one read, shared with other callers and
 // awaited until ctx ends. A read that fails is an error only if a VPA may select the pod.
-func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+func (r *Resolver) Resolve(ctx context.Context, owner Ref, pod labels.Labels) (*VPA, error) {
 	vpa, err := r.match(owner, pod, func(ref Ref) (*Controller, error) {
 		if _, builtin := ref.Builtin(); !builtin {
 			// A selector that misses the pod may be out of date.
@@ -54,7 +54,7 @@ func (r *Resolver) maySelect(namespace string, pod labels.Labels) bool {
 	})
 }
 
-func (r *Resolver) match(owner Ref, pod labels.Labels, find lookup) (*vpav1.VerticalPodAutoscaler, error) {
+func (r *Resolver) match(owner Ref, pod labels.Labels, find lookup) (*VPA, error) {
 	if owner.IsZero() || r.vpas.Count(byNamespace, owner.Namespace) == 0 {
 		return nil, nil
 	}
@@ -65,10 +65,10 @@ func (r *Resolver) match(owner Ref, pod labels.Labels, find lookup) (*vpav1.Vert
 	if top == nil || !selects(top, below, pod) {
 		return nil, err
 	}
-	var winner *vpav1.VerticalPodAutoscaler
-	for _, vpa := range r.targeting(top.Ref) {
-		if acts(vpa) && vpautil.Stronger(vpa, winner) && r.target(vpa) == top.Ref {
-			winner = vpa
+	var winner *VPA
+	for _, rival := range r.vpas.ByIndex(byTarget, targetKey(top.Ref)) {
+		if vpa := rival.VerticalPodAutoscaler; acts(vpa) && (winner == nil || vpautil.Stronger(vpa, winner.VerticalPodAutoscaler)) && r.target(vpa) == top.Ref {
+			winner = rival
 		}
 	}
 	return winner, nil
@@ -147,7 +147,7 @@ func (r *Resolver) cached(ref Ref) (*Controller, error) {
 }
 
 func (r *Resolver) targeting(ref Ref) []*vpav1.VerticalPodAutoscaler {
-	return withoutBounds(r.vpas.ByIndex(byTarget, targetKey(ref)))
+	return bare(r.vpas.ByIndex(byTarget, targetKey(ref)))
 }
 
 func (r *Resolver) targeted(ref Ref) bool { return r.vpas.Count(byTarget, targetKey(ref)) > 0 }

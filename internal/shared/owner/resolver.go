@@ -55,11 +55,10 @@ type Config struct {
 }
 
 // Resolver holds the caches of VPAs, controllers and LimitRanges. What it
-// returns is shared: never modify it. Only the method VPA returns a recommendation's
-// bounds; the others give its targets alone, which is all that a size depends on.
+// returns is shared: never modify it. Its lists of VPAs leave out the recommendations.
 type Resolver struct {
 	config      Config
-	vpas        *watch.Cache[cachedVPA]
+	vpas        *watch.Cache[VPA]
 	controllers map[string]*watch.Cache[Controller] // by kind
 	ranges      *watch.Cache[corev1.LimitRange]
 	scales      *scales
@@ -92,19 +91,19 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	r := &Resolver{config: config, controllers: map[string]*watch.Cache[Controller]{}}
 	r.misses = newMisses(ctx, reader)
 	r.scales = newScales(ctx, reader, r.wanted, r.wake)
-	r.vpas = watch.New(group, watch.Config[*watch.JSON, cachedVPA]{
+	r.vpas = watch.New(group, watch.Config[*watch.JSON, VPA]{
 		Resource: VPAResource.Resource,
 		Source:   client.Custom(VPAResource, config.Scope),
-		Trim: func(object *watch.JSON) *cachedVPA {
-			vpa := decodeVPA(object)
+		Trim: func(object *watch.JSON) *VPA {
+			vpa := trimVPA(object)
 			if config.Amend != nil {
-				config.Amend(vpa)
+				config.Amend(vpa.VerticalPodAutoscaler)
 			}
-			return pack(vpa)
+			return vpa
 		},
-		Indexes: map[string]func(*cachedVPA) string{
-			byNamespace: (*cachedVPA).GetNamespace,
-			byTarget:    func(vpa *cachedVPA) string { return targetKey(targetRef(vpa.VerticalPodAutoscaler)) },
+		Indexes: map[string]func(*VPA) string{
+			byNamespace: (*VPA).GetNamespace,
+			byTarget:    func(vpa *VPA) string { return targetKey(targetRef(vpa.VerticalPodAutoscaler)) },
 		},
 		OnChange: r.vpaChanged,
 	})
@@ -127,20 +126,28 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 	return r, nil
 }
 
-// VPA returns one VPA with its bounds, or nil.
+// VPA returns one VPA with its recommendation, or nil.
 func (r *Resolver) VPA(namespace, name string) *vpav1.VerticalPodAutoscaler {
 	if cached := r.vpas.Get(namespace, name); cached != nil {
-		return cached.withBounds()
+		return cached.WithBounds()
 	}
 	return nil
 }
 
 // VPAs returns every VPA, in no order.
-func (r *Resolver) VPAs() []*vpav1.VerticalPodAutoscaler { return withoutBounds(r.vpas.List()) }
+func (r *Resolver) VPAs() []*vpav1.VerticalPodAutoscaler { return bare(r.vpas.List()) }
 
 // VPAsIn returns the VPAs of one namespace, in no order.
 func (r *Resolver) VPAsIn(namespace string) []*vpav1.VerticalPodAutoscaler {
-	return withoutBounds(r.vpas.ByIndex(byNamespace, namespace))
+	return bare(r.vpas.ByIndex(byNamespace, namespace))
+}
+
+func bare(cached []*VPA) []*vpav1.VerticalPodAutoscaler {
+	vpas := make([]*vpav1.VerticalPodAutoscaler, len(cached))
+	for i, c := range cached {
+		vpas[i] = c.VerticalPodAutoscaler
+	}
+	return vpas
 }
 
 // Limits returns what a namespace's LimitRanges ask. Results are equal by == until one of them changes.
@@ -150,7 +157,7 @@ func (r *Resolver) Limits(namespace string) sizing.Limits {
 	return limits
 }
 
-func (r *Resolver) vpaChanged(before, after *cachedVPA) {
+func (r *Resolver) vpaChanged(before, after *VPA) {
 	if after != nil {
 		// Asking also starts the read of a custom target.
 		if _, err := r.Target(after.VerticalPodAutoscaler); ProblemOf(err) == Misconfigured {
@@ -161,8 +168,8 @@ func (r *Resolver) vpaChanged(before, after *cachedVPA) {
 		r.config.OnDelete(types.NamespacedName{Namespace: before.Namespace, Name: before.Name})
 	}
 	// Another VPA on the same target may win or lose by this change.
-	for _, vpa := range []*cachedVPA{before, after} {
-		if vpa == nil {
+	for _, vpa := range []*VPA{before, after} {
+		if vpa == nil || r.config.OnChange == nil {
 			continue
 		}
 		r.notify(vpa)

@@ -57,7 +57,7 @@ func (s *apiServer) deployment() {
 }
 
 // outcome is the VPA's name, or the problem.
-func outcome(vpa *vpav1.VerticalPodAutoscaler, err error) string {
+func outcome(vpa *VPA, err error) string {
 	if vpa != nil {
 		return vpa.Name
 	}

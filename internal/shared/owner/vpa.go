@@ -1,12 +1,15 @@
 package owner
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -16,9 +19,10 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/watch"
 )
 
-// undecodable marks, in memory only, a VPA that decodeVPA could not read.
+// undecodable marks, in memory only, a VPA that trimVPA could not read.
 const undecodable vpav1.VerticalPodAutoscalerConditionType = "Undecodable"
 
+// The CRD's schema lets quantities through that are not safe to decode.
 var (
 	boostQuantities = jsonscan.Path{"cpu": {"quantity": nil}}
 	vpaQuantities   = jsonscan.Path{
@@ -34,13 +38,9 @@ var (
 	}
 )
 
-// CheckQuantities returns an error if a VPA, given as JSON, holds a quantity
-// that is not safe to decode. The CRD's schema lets these through.
-func CheckQuantities(vpa []byte) error { return jsonscan.CheckQuantities(vpa, vpaQuantities) }
-
 // DecodeVPA decodes a VPA. It names the field of a bound that is no quantity, which the decoder does not.
 func DecodeVPA(raw []byte) (*vpav1.VerticalPodAutoscaler, error) {
-	if err := CheckQuantities(raw); err != nil {
+	if err := jsonscan.CheckQuantities(raw, vpaQuantities); err != nil {
 		return nil, err
 	}
 	vpa := &vpav1.VerticalPodAutoscaler{}
@@ -69,28 +69,54 @@ func DecodeVPA(raw []byte) (*vpav1.VerticalPodAutoscaler, error) {
 	return nil, err
 }
 
-// decodeVPA keeps a VPA that does not fit its Go type as one with no target, so
+// trimVPA keeps a VPA that does not fit its Go type as one with no target, so
 // that it governs nothing and Target can still say why.
-func decodeVPA(object *watch.JSON) *vpav1.VerticalPodAutoscaler {
-	vpa, err := DecodeVPA(object.Raw)
-	if err != nil {
-		vpa = &vpav1.VerticalPodAutoscaler{TypeMeta: object.TypeMeta, ObjectMeta: object.ObjectMeta}
-		vpa.Status.Conditions = []vpav1.VerticalPodAutoscalerCondition{{Type: undecodable, Message: err.Error()}}
+func trimVPA(object *watch.JSON) *VPA {
+	meta := metav1.ObjectMeta{
+		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion, Generation: object.Generation,
+		CreationTimestamp: object.CreationTimestamp, DeletionTimestamp: object.DeletionTimestamp, Labels: object.Labels,
 	}
-	return trimVPA(vpa)
-}
-
-// trimVPA drops the metadata that nothing reads.
-func trimVPA(vpa *vpav1.VerticalPodAutoscaler) *vpav1.VerticalPodAutoscaler {
-	var ours map[string]string
-	for key, value := range vpa.Annotations {
+	for key, value := range object.Annotations {
 		if annotations.Ours(key) {
-			if ours == nil {
-				ours = map[string]string{}
-			}
-			ours[key] = value
+			metav1.SetMetaDataAnnotation(&meta, key, value)
 		}
 	}
-	vpa.Annotations, vpa.ManagedFields, vpa.OwnerReferences, vpa.Finalizers = ours, nil, nil, nil
+	vpa, err := decodeLean(object.Raw)
+	if err != nil {
+		_, named := DecodeVPA(object.Raw)
+		vpa = &VPA{VerticalPodAutoscaler: &vpav1.VerticalPodAutoscaler{}}
+		vpa.Status.Conditions = []vpav1.VerticalPodAutoscalerCondition{{Type: undecodable, Message: cmp.Or(named, err).Error()}}
+	}
+	vpa.ObjectMeta = meta
 	return vpa
+}
+
+// decodeLean decodes the spec and the conditions, and checks the recommendation.
+func decodeLean(raw []byte) (*VPA, error) {
+	vpa, s := &VPA{VerticalPodAutoscaler: &vpav1.VerticalPodAutoscaler{}}, jsonscan.New(raw)
+	spec, conditions := []byte("null"), []byte("null")
+	s.Object(func(key []byte) {
+		switch string(key) {
+		case "spec":
+			spec = s.Raw()
+		case "status":
+			s.Object(func(key []byte) {
+				switch {
+				case s.Null():
+				case string(key) == "recommendation":
+					vpa.recommendation = bytes.Clone(s.Span(func() { readRecommendation(&s, false, false) }))
+				case string(key) == "conditions":
+					conditions = s.Raw()
+				default:
+					s.Skip()
+				}
+			})
+		default:
+			s.Skip()
+		}
+	})
+	if err := cmp.Or(s.End(), jsonscan.CheckQuantities(spec, vpaQuantities["spec"])); err != nil {
+		return nil, err
+	}
+	return vpa, cmp.Or(utiljson.Unmarshal(spec, &vpa.Spec), utiljson.Unmarshal(conditions, &vpa.Status.Conditions))
 }

@@ -100,14 +100,14 @@ func (c *Cache[T]) Get(namespace, name string) *T {
 func (c *Cache[T]) ByIndex(index, key string) []*T {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.indexes[index].sets[key].UnsortedList()
+	return slices.Clone(c.indexes[index].lists[key])
 }
 
 // Count returns how many values have the given key.
 func (c *Cache[T]) Count(index, key string) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(c.indexes[index].sets[key])
+	return len(c.indexes[index].lists[key])
 }
 
 // Len returns how many values there are.

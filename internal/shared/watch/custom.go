@@ -15,6 +15,7 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/apiclient"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
 )
 
 // JSON is a custom object with only its metadata decoded. A typed client fails
@@ -33,9 +34,22 @@ func (j *JSON) DeepCopyObject() runtime.Object {
 	return &JSON{PartialObjectMetadata: *j.DeepCopy(), Raw: append([]byte(nil), j.Raw...)}
 }
 
+// parseJSON drops managedFields, which is often half of an object and is never read.
 func parseJSON(raw []byte) (*JSON, error) {
+	var metadata, managed []byte
+	s := jsonscan.New(raw)
+	s.Member("metadata", func() {
+		managed = nil
+		metadata = s.Span(func() { s.Member("managedFields", func() { managed = s.Raw() }) })
+	})
+	if err := s.End(); err != nil {
+		return nil, err
+	}
+	if managed != nil {
+		raw, metadata = jsonscan.Nulled(raw, managed), jsonscan.Nulled(metadata, managed)
+	}
 	object := &JSON{Raw: raw}
-	return object, utiljson.Unmarshal(raw, &object.PartialObjectMetadata)
+	return object, utiljson.Unmarshal(metadata, &object.ObjectMeta)
 }
 
 type customSource struct{ request endpoint }

@@ -1,8 +1,9 @@
 package watch
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 type key = types.NamespacedName
@@ -67,27 +68,23 @@ func (c *Cache[T]) replace(values values[T]) {
 	}
 }
 
+// index holds lists, since most keys have a few values and a set of them takes 200 bytes.
 type index[T any] struct {
-	key  func(*T) string
-	sets map[string]sets.Set[*T]
+	key   func(*T) string
+	lists map[string][]*T
 }
 
 func newIndex[T any](key func(*T) string) *index[T] {
-	return &index[T]{key: key, sets: map[string]sets.Set[*T]{}}
+	return &index[T]{key: key, lists: map[string][]*T{}}
 }
 
 func (x *index[T]) add(value *T) {
 	if value == nil {
 		return
 	}
-	key := x.key(value)
-	if key == "" {
-		return
+	if key := x.key(value); key != "" {
+		x.lists[key] = append(x.lists[key], value)
 	}
-	if x.sets[key] == nil {
-		x.sets[key] = sets.Set[*T]{}
-	}
-	x.sets[key].Insert(value)
 }
 
 func (x *index[T]) remove(value *T) {
@@ -95,8 +92,14 @@ func (x *index[T]) remove(value *T) {
 		return
 	}
 	key := x.key(value)
-	delete(x.sets[key], value)
-	if len(x.sets[key]) == 0 {
-		delete(x.sets, key)
+	list := x.lists[key]
+	switch i, last := slices.Index(list, value), len(list)-1; {
+	case i < 0:
+	case last == 0:
+		delete(x.lists, key)
+	default:
+		list[i] = list[last]
+		list[last] = nil
+		x.lists[key] = list[:last]
 	}
 }

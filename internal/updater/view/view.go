@@ -95,6 +95,7 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 	}
 	v := &View{Owners: owners, onChange: cfg.OnChange, onDetached: cfg.OnDetached, expended: lru.New(1000)}
 
+	var last *pods.Pod
 	v.pods = watch.New(group, watch.Config[*corev1.Pod, pods.Pod]{
 		Resource: "pods",
 		Source:   client.BuiltinWithout(watch.Omit[corev1.Pod](pods.Unread...), corev1.SchemeGroupVersion.WithResource("pods"), cfg.Scope),
@@ -102,8 +103,11 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 			if metav1.GetControllerOfNoCopy(in) == nil {
 				return nil
 			}
-			p := pods.Trim(in)
-			p.Succeeds(v.Pod(in.Namespace, in.Name), time.Now())
+			p, before := pods.Trim(in), v.Pod(in.Namespace, in.Name)
+			p.Succeeds(before, time.Now())
+			// A list has the pods of a workload side by side.
+			p.ShareSize(cmp.Or(before, last))
+			last = p
 			return p
 		},
 		Indexes: map[string]func(*pods.Pod) string{
@@ -119,7 +123,7 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 		Source:   client.Builtin(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), cfg.Scope),
 		Trim:     trimBudget,
 		Indexes:  map[string]func(*budget) string{byNamespace: func(b *budget) string { return b.namespace }},
-		OnChange: func(before, after *budget) { v.wakeNamespace(cmp.Or(after, before).namespace) },
+		OnChange: v.budgetChanged,
 	})
 	v.namespaces = watch.New(group, watch.Config[*corev1.Namespace, namespace]{
 		Resource: "namespaces",
@@ -243,6 +247,23 @@ func (v *View) podChanged(before, after *pods.Pod) {
 	}
 	if after != nil && after.Detached() && v.onDetached != nil {
 		v.onDetached()
+	}
+}
+
+// budgetChanged wakes the workloads that the budget selects. Its status changes with each of their pods.
+func (v *View) budgetChanged(before, after *budget) {
+	before, after = cmp.Or(before, after), cmp.Or(after, before)
+	selected, woken := map[pods.Labels]bool{}, map[pods.Owner]bool{}
+	for _, p := range v.pods.ByIndex(byNamespace, after.namespace) {
+		selects, known := selected[p.Labels]
+		if !known {
+			selects = before.Selector.Matches(p.Labels) || after.Selector.Matches(p.Labels)
+			selected[p.Labels] = selects
+		}
+		if selects && !woken[p.Owner] {
+			woken[p.Owner] = true
+			v.wakeOwner(p)
+		}
 	}
 }
 

@@ -33,7 +33,7 @@ type fixture struct {
 	handler *Handler
 	ratio   *health.Ratio
 
-	vpa    *vpav1.VerticalPodAutoscaler
+	vpa    *owner.VPA
 	limits sizing.Limits
 	pin    *v1alpha1.Pin
 	// read, if set, makes every pod a miss, and stands for the read.
@@ -49,9 +49,9 @@ func newFixture(t testing.TB, vpaSpec string) *fixture {
 }
 
 func (f *fixture) recommend(spec, cpu string) {
-	f.vpa = &vpav1.VerticalPodAutoscaler{}
+	f.vpa = &owner.VPA{VerticalPodAutoscaler: &vpav1.VerticalPodAutoscaler{}}
 	f.must(yaml.UnmarshalStrict(fmt.Appendf(nil, `{metadata: {name: web}, spec: {%s}, `+
-		`status: {recommendation: {containerRecommendations: [{containerName: app, target: {cpu: %s, memory: 512Mi}}]}}}`, spec, cpu), f.vpa))
+		`status: {recommendation: {containerRecommendations: [{containerName: app, target: {cpu: %s, memory: 512Mi}}]}}}`, spec, cpu), f.vpa.VerticalPodAutoscaler))
 }
 
 func (f *fixture) must(err error) {
@@ -61,14 +61,14 @@ func (f *fixture) must(err error) {
 	}
 }
 
-func (f *fixture) Match(ref owner.Ref, pod labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+func (f *fixture) Match(ref owner.Ref, pod labels.Labels) (*owner.VPA, error) {
 	if f.read != nil || ref != owner.NewRef("ns", "apps/v1", owner.ReplicaSet, "web-1") || pod.Get("app") != "web" {
 		return nil, nil
 	}
 	return f.vpa, nil
 }
 
-func (f *fixture) Resolve(ctx context.Context, _ owner.Ref, _ labels.Labels) (*vpav1.VerticalPodAutoscaler, error) {
+func (f *fixture) Resolve(ctx context.Context, _ owner.Ref, _ labels.Labels) (*owner.VPA, error) {
 	if f.read == nil {
 		return nil, nil
 	}

@@ -34,8 +34,8 @@ import (
 
 // Owners is what a Handler needs of an owner.Resolver.
 type Owners interface {
-	Match(owner.Ref, labels.Labels) (*vpav1.VerticalPodAutoscaler, error)
-	Resolve(context.Context, owner.Ref, labels.Labels) (*vpav1.VerticalPodAutoscaler, error)
+	Match(owner.Ref, labels.Labels) (*owner.VPA, error)
+	Resolve(context.Context, owner.Ref, labels.Labels) (*owner.VPA, error)
 	Limits(namespace string) sizing.Limits
 }
 
@@ -179,9 +179,9 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 	}
 	in := inputs{vpa: vpa, limits: h.config.Owners.Limits(namespace)}
 	if x.review.asks(dryrun.Unpinned) {
-		in.pin = h.config.Pins.OfPolicy(vpa, now)
+		in.pin = h.config.Pins.OfPolicy(vpa.VerticalPodAutoscaler, now)
 	} else {
-		in.pin = h.config.Pins.Active(vpa, now)
+		in.pin = h.config.Pins.Active(vpa.VerticalPodAutoscaler, now)
 	}
 	x.shape = x.review.pod.shape(x.shape[:0])
 	patch := h.memo.get(in, x.shape)
@@ -198,7 +198,7 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 	return patch, nil
 }
 
-func (h *Handler) findVPA(r *http.Request, x *exchange, namespace string) (*vpav1.VerticalPodAutoscaler, error) {
+func (h *Handler) findVPA(r *http.Request, x *exchange, namespace string) (*owner.VPA, error) {
 	p := &x.review.pod
 	ref := p.owner(namespace)
 	if vpa, _ := h.config.Owners.Match(ref, p); vpa != nil || ref.IsZero() {

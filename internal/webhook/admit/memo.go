@@ -4,8 +4,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -16,7 +16,7 @@ const maxMemoBytes = 8 << 20
 // inputs is all that a patch depends on beside the pod. The caches replace a
 // pointer when its object changes, so equal inputs mean an equal patch.
 type inputs struct {
-	vpa    *vpav1.VerticalPodAutoscaler
+	vpa    *owner.VPA
 	limits sizing.Limits
 	pin    *v1alpha1.Pin
 }
@@ -26,7 +26,7 @@ func (in inputs) name() types.NamespacedName {
 }
 
 func (in inputs) forSizing() sizing.Inputs {
-	return sizing.Inputs{VPA: in.vpa, Limits: in.limits}.With(in.pin)
+	return sizing.Inputs{VPA: in.vpa.WithTargets(), Limits: in.limits}.With(in.pin)
 }
 
 // memo remembers encoded patches by VPA and shape of pod. When it is full it

@@ -136,21 +136,12 @@ func diff(before, after *corev1.Pod, hasResources []bool) []admissionresource.Pa
 // empty one. A patch must know, and the Go type does not.
 func haveResources(shape []byte) (have []bool) {
 	s := jsonscan.New(shape)
-	within := func(name string, read func()) {
-		s.Object(func(key []byte) {
-			if string(key) == name {
-				read()
-			} else {
-				s.Skip()
-			}
-		})
-	}
-	within("spec", func() {
-		within("containers", func() {
+	s.Member("spec", func() {
+		s.Member("containers", func() {
 			have = nil
 			s.Array(func() {
 				has := false
-				within("resources", func() { has = string(s.Raw()) != "null" })
+				s.Member("resources", func() { has = string(s.Raw()) != "null" })
 				have = append(have, has)
 			})
 		})

@@ -111,7 +111,7 @@ func (r *review) scanRequest(s *jsonscan.Scanner) (hasPod bool) {
 		case "dryRun":
 			r.dryRun = !s.Null() && s.Bool()
 		case "options":
-			r.scanOptions(s)
+			s.Member("fieldManager", func() { r.fieldManager = s.Text() })
 		case "oldObject":
 			if !s.Null() {
 				r.oldObject = s.Raw()
@@ -121,16 +121,6 @@ func (r *review) scanRequest(s *jsonscan.Scanner) (hasPod bool) {
 		}
 	})
 	return hasPod
-}
-
-func (r *review) scanOptions(s *jsonscan.Scanner) {
-	s.Object(func(key []byte) {
-		if string(key) == "fieldManager" {
-			r.fieldManager = s.Text()
-		} else {
-			s.Skip()
-		}
-	})
 }
 
 func (r *review) scanResource(s *jsonscan.Scanner) {

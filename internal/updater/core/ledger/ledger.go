@@ -8,11 +8,13 @@ package ledger
 import (
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
@@ -49,7 +51,8 @@ type Ledger struct {
 	noise func() float64
 	rate  *rate.Limiter
 
-	claims     map[types.NamespacedName]Claim
+	// claims holds nil for the many workloads that claim nothing.
+	claims     map[types.NamespacedName]*Claim
 	cluster    scope
 	namespaces map[string]*scope
 	// queues holds, by namespace, the workloads that wait for a slot.
@@ -71,7 +74,7 @@ func New(cfg Config, stored *v1alpha1.Status, noise func() float64) *Ledger {
 	l := &Ledger{
 		cfg:        cfg,
 		noise:      noise,
-		claims:     map[types.NamespacedName]Claim{},
+		claims:     map[types.NamespacedName]*Claim{},
 		namespaces: map[string]*scope{},
 		queues:     map[string][]types.NamespacedName{},
 		allowance:  min(restAllowance, cfg.MaxUnverified),
@@ -86,8 +89,8 @@ func New(cfg Config, stored *v1alpha1.Status, noise func() float64) *Ledger {
 // Enter replaces a workload's claim.
 func (l *Ledger) Enter(key types.NamespacedName, c Claim, now time.Time) {
 	ns := l.namespace(key.Namespace)
-	old, known := l.claims[key]
-	if !known {
+	old := l.claim(key)
+	if _, known := l.claims[key]; !known {
 		ns.workloads++
 		l.cluster.workloads++
 	}
@@ -130,8 +133,12 @@ func (l *Ledger) Remove(key types.NamespacedName, now time.Time) {
 	}
 }
 
+func (l *Ledger) claim(key types.NamespacedName) Claim { return ptr.Deref(l.claims[key], Claim{}) }
+
 func (l *Ledger) replace(key types.NamespacedName, old, c Claim) {
-	l.claims[key] = c
+	if l.claims[key] = nil; !reflect.ValueOf(c).IsZero() {
+		l.claims[key] = new(c)
+	}
 	ns := l.namespaces[key.Namespace]
 	l.busy -= min(ns.taken(), 1)
 	for _, s := range []*scope{&l.cluster, ns} {
@@ -175,9 +182,9 @@ func (l *Ledger) CacheMissed() bool { return l.missed > 0 }
 func (l *Ledger) Grant(key types.NamespacedName, now time.Time) Grant {
 	ns := l.namespace(key.Namespace)
 	g := Grant{
-		Slots:      max(l.free(key, now)+l.claims[key].Reserved, 0),
+		Slots:      max(l.free(key, now)+l.claim(key).Reserved, 0),
 		Growth:     ns.growth,
-		Restarting: ns.restarting - l.claims[key].Restarting,
+		Restarting: ns.restarting - l.claim(key).Restarting,
 		Reason:     v1alpha1.ReasonSlowStart,
 		Message:    "other workloads' disruptions come first",
 	}
@@ -193,7 +200,7 @@ func (l *Ledger) Grant(key types.NamespacedName, now time.Time) Grant {
 // free is how many more slots a workload may take. It is negative when more are
 // taken than are allowed now, which revokes reservations.
 func (l *Ledger) free(key types.NamespacedName, now time.Time) int {
-	ns, own := l.namespaces[key.Namespace], l.claims[key]
+	ns, own := l.namespaces[key.Namespace], l.claim(key)
 	free := min(l.clusterFree(now), ns.free(unlimited, 0, now))
 	// One slot is kept from any namespace and any workload, since a slot once given
 	// cannot be taken away.
@@ -248,7 +255,7 @@ func (l *Ledger) Dispatch(now time.Time) []types.NamespacedName {
 		if !ok {
 			break
 		}
-		old := l.claims[key]
+		old := l.claim(key)
 		c := old
 		c.Wanted, c.Reserved = 0, min(old.Wanted, l.free(key, now))
 		l.replace(key, old, c)
@@ -275,7 +282,7 @@ func (l *Ledger) nextInTurn(now time.Time) (types.NamespacedName, bool) {
 				best, fewest = key, ns.taken()
 			}
 			// One that holds no slot is held back only by what holds back the rest.
-			if ns.taken() >= fewest || l.claims[key].Slots == 0 {
+			if ns.taken() >= fewest || l.claim(key).Slots == 0 {
 				break
 			}
 		}

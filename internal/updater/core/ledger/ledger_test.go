@@ -167,9 +167,9 @@ func TestAFaultOfTheWholeClusterCostsFivePodsInWhateverOrderItIsMet(t *testing.T
 		for step := range 400 {
 			// The namespaces get their work one after another.
 			switch k := keys[draw.IntN(min(6+step/40*6, len(keys)))]; {
-			case l.claims[k].Slots > 0 && draw.IntN(4) == 0:
+			case l.claim(k).Slots > 0 && draw.IntN(4) == 0:
 				l.Enter(k, Claim{Fault: Fault{At: now}}, now)
-			case l.claims[k].Slots == 0 && l.claims[k].Fault.At.IsZero() && l.Grant(k, now).Slots > 0:
+			case l.claim(k).Slots == 0 && l.claim(k).Fault.At.IsZero() && l.Grant(k, now).Slots > 0:
 				l.Enter(k, Claim{Slots: 1}, now)
 				lost++
 			}

@@ -74,6 +74,13 @@ func Trim(in *corev1.Pod) *Pod {
 // shared lets pods that were read close together share one copy of a string.
 func shared[T ~string](s T) T { return T(unique.Make(string(s)).Value()) }
 
+// ShareSize lets p, while it is being made, use another pod's copy of its size. other may be nil.
+func (p *Pod) ShareSize(other *Pod) {
+	if other != nil && slices.Equal(p.Size, other.Size) && slices.Equal(p.Spec, other.Spec) {
+		p.Size, p.Spec = other.Size, other.Spec
+	}
+}
+
 // boundNode returns a DaemonSet pod's node, which its affinity names from birth.
 func boundNode(in *corev1.Pod) string {
 	a := in.Spec.Affinity

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fleet"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/load"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/proc"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
+)
+
+// everything pins each workload, by its step limit. Its window is always open, and its check passes.
+const everything = `{apiVersion: vpa-breaker.io/v1alpha1, kind: ClusterResizePolicy, metadata: {name: everything}, spec: {
+	timeZone: Europe/Berlin, windows: [{start: "0:00", end: "12:00"}, {start: "12:00", end: "0:00"}],
+	freezes: [{from: "2100-01-01 00:00", until: "2100-01-02 00:00", reason: a holiday}],
+	maxShrinkPercent: {cpu: 50, memory: 20}, respectHPA: true, last: {matchLabels: {role: primary}},
+	checks: [{name: errors, max: "0.01", query: 'sum(errors{namespace="$namespace",pod=~"$pods"}) or vector(0)'}]}}`
+
+// busy measures both sides in one cluster that lives, with all our features on.
+func busy(t *task, set settings) {
+	s := apiOnly(t)
+	f := fleet.New(set.workloads, set.namespaces)
+	t.Logf("creating %d VPAs and %d pods", len(f), len(f)*fleet.Replicas)
+	like, err := f.Create(t.ctx, s.Cluster)
+	t.must(err)
+	s.Apply(everything)
+	for i := 0; i < len(f); i += 10 {
+		s.Apply(fmt.Sprintf(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {namespace: %s, name: %s},
+			spec: {maxReplicas: 10, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %[2]s}}}`, f[i].Namespace, f[i].Name))
+	}
+
+	t.Logf("starting the servers")
+	var both [2]installation
+	for i, side := range sides {
+		in := install(s.Beside(t), side)
+		start(in.webhook)
+		in.route()
+		in.Misregister(func(w *registrationv1.MutatingWebhook) { w.NamespaceSelector = nil })
+		if both[i] = in; i == ours {
+			start(in.updater, "--surge", "--prometheus-url="+startPrometheus(t, s))
+		} else {
+			start(in.updater)
+		}
+	}
+	s.Within(10*time.Minute, func() error {
+		t.sleep(2 * time.Second) // the list is long
+		return allLeased(t, s, len(f))
+	})
+	readers := [2]*proc.Process{startDiscarding(t, s, both[ours].webhook), startDiscarding(t, s, both[ours].updater)}
+
+	churn := &fleet.Churn{Fleet: f, Cluster: s.Cluster}
+	ctx, stop := context.WithCancel(t.ctx)
+	var churning sync.WaitGroup
+	defer churning.Wait()
+	defer stop()
+	churning.Go(func() {
+		if err := churn.Run(ctx); err != nil {
+			t.Errorf("churn: %v", err)
+		}
+	})
+	t.Logf("churning for %v", set.warmUp+set.busy)
+	t.sleep(set.warmUp)
+	busyCost(t, set, both, readers, churn)
+	t.must(scenario.Expect(len(s.Evictions()) == 0, "a pod was evicted, so a size has changed"))
+
+	// Its webhook would overrule a pin.
+	both[theirs].Misregister(func(w *registrationv1.MutatingWebhook) { w.Rules = nil })
+	both[theirs].updater.Kill()
+	t.Logf("harming %d workloads, one at a time", set.harmed)
+	left := harm(t, set, both[ours], churn, like)
+	stop()
+	churning.Wait()
+	firstPods(t, set, both, churn, left, like)
+}
+
+// busyCost measures one window. A whole number of minutes holds as many of upstream's loops.
+func busyCost(t *task, set settings, both [2]installation, readers [2]*proc.Process, churn *fleet.Churn) {
+	sample := func() map[*proc.Process]proc.Usage {
+		used := map[*proc.Process]proc.Usage{readers[0]: {}, readers[1]: {}}
+		for _, in := range both {
+			used[in.webhook.Process], used[in.updater.Process] = proc.Usage{}, proc.Usage{}
+		}
+		for p := range used {
+			used[p] = usage(t, p)
+		}
+		return used
+	}
+	done := func() [4]int64 {
+		return [4]int64{churn.Recommended.Load(), churn.Replaced.Load(), churn.Flapped.Load(), churn.Events.Load()}
+	}
+	since, before, doneBefore := time.Now(), sample(), done()
+	t.sleep(set.busy)
+	after, doneAfter, minutes := sample(), done(), time.Since(since).Minutes()
+	each := func(i int) string { return figure(float64(doneAfter[i]-doneBefore[i]) / minutes) }
+	cpu := func(p *proc.Process) float64 { return milliseconds(after[p].CPU-before[p].CPU) / minutes }
+	of := func(measure func(installation) float64) pair { return pair{measure(both[ours]), measure(both[theirs])} }
+	rate := func(match fault.Match) pair {
+		return of(func(in installation) float64 {
+			return (requests(in.webhook, since, match) + requests(in.updater, since, match)) / minutes
+		})
+	}
+	writes := rate(func(r fault.Request) bool { return r.Method != http.MethodGet && notUpkeep(r) })
+
+	fmt.Printf("\nEach minute, %s recommendations moved, %s pods were replaced, %s lost their readiness for a moment, and %s had an event.\n",
+		each(0), each(1), each(2), each(3))
+	comparison("A busy cluster")
+	compare("Updater CPU, ms a minute", of(func(in installation) float64 { return cpu(in.updater.Process) }), ratioAtMost(0.25))
+	alone("The limit: a client that discards the same watches", cpu(readers[1]), goal{})
+	compare("Webhook CPU, ms a minute", of(func(in installation) float64 { return cpu(in.webhook.Process) }), ratioAtMost(0.5))
+	alone("The limit: a client that discards the same watches", cpu(readers[0]), goal{})
+	compare("Updater peak RSS, MiB", of(func(in installation) float64 { return mebibytes(after[in.updater.Process].PeakRSS) }), ratioAtMost(0.15))
+	compare("Webhook peak RSS, MiB", of(func(in installation) float64 { return mebibytes(after[in.webhook.Process].PeakRSS) }), ratioAtMost(0.4))
+	compare("Requests a minute beyond Leases and watches, both servers", rate(notUpkeep), goal{})
+	compare("Writes among them, dry runs included", writes, atMost(0))
+
+	t.each(2, 2, func(i int) {
+		set.profile(t, both[ours].servers()[i], "busy-cpu", "profile?seconds=30")
+		set.profile(t, both[ours].servers()[i], "busy-heap", "heap?gc=1")
+	})
+}
+
+// firstPods sends one review for each workload after its recommendation has moved, to webhooks that are warm.
+func firstPods(t *task, set settings, both [2]installation, churn *fleet.Churn, f fleet.Fleet, like *fleet.Specimen) {
+	reviews, err := f.Reviews(like, false)
+	t.must(err)
+	var targets []target
+	for _, in := range both {
+		targets = append(targets, target{in.webhook.Process, load.New(in.webhook.Port, in.Cluster.CA.ClientTLS(), reviews)})
+	}
+	inTurns(t, targets, 1, func(l *load.Load) (load.Result, error) { return l.Saturate(set.round) })
+	all := make(outcomes, len(targets))
+	for range rounds {
+		t.each(len(f), 8, func(i int) { t.must(churn.Drift(t.ctx, f[i])) })
+		for _, to := range targets {
+			settle(t, to.process)
+		}
+		for i, once := range inTurns(t, targets, 1, (*load.Load).Once) {
+			all[i] = append(all[i], once...)
+		}
+	}
+	compare("Webhook CPU for a workload's first pod, once warm, µs", all.pair(outcome.microsEach), ratioAtMost(0.25))
+}
+
+// startPrometheus returns the URL of one that has no data.
+func startPrometheus(t *task, s *scenario.Scenario) string {
+	path, err := tools.Find(t.ctx, tools.Prometheus)
+	t.must(err)
+	port, err := proc.FreePort()
+	t.must(err)
+	p, err := proc.Start(proc.Spec{Path: path, Log: filepath.Join(s.Dir, "prometheus.log"), Args: []string{
+		"--config.file=/dev/null", "--web.listen-address=" + proc.Loopback(port), "--storage.tsdb.path=" + filepath.Join(s.Dir, "tsdb"),
+	}})
+	t.must(err)
+	t.Cleanup(p.Kill)
+	url := "http://" + proc.Loopback(port)
+	s.Eventually(func() error {
+		reply, err := http.Get(url + "/-/ready")
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		return scenario.Expect(reply.StatusCode == http.StatusOK, "Prometheus is not ready")
+	})
+	return url
+}
