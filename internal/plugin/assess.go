@@ -15,7 +15,6 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/heartbeat"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -29,8 +28,9 @@ type assessor struct {
 	cfg    engine.Config
 	world  model.World
 	stored map[types.NamespacedName]*store.Object
-	// silent says since when no updater has led, if that is known.
-	silent string
+	grants grants
+	// noLeader says since when no updater has led, if that is known.
+	noLeader string
 }
 
 // assessment is what the updater would make of one workload now.
@@ -51,7 +51,7 @@ func (s *invocation) newAssessor(ctx context.Context, want wants) (*assessor, er
 	if err != nil {
 		return nil, err
 	}
-	a := &assessor{in: in, cfg: in.options.Engine(in.namespace), stored: map[types.NamespacedName]*store.Object{}}
+	a := &assessor{in: in, cfg: in.options.Engine(in.namespace)}
 	want.nodes = want.nodes && in.options.NodeFit()
 	if a.cluster, err = s.load(ctx, want); err != nil {
 		return nil, err
@@ -62,10 +62,8 @@ func (s *invocation) newAssessor(ctx context.Context, want wants) (*assessor, er
 	} else if err != nil && !hidden(err) {
 		return nil, err
 	}
-	for _, o := range objects {
-		a.stored[o.Key] = o
-	}
-	if !in.found && !in.absent {
+	a.stored, a.grants = byKey(objects), grants{cfg: &a.cfg, cluster: &in.own.Status}
+	if !in.flagsRead && !in.absent {
 		a.unseen = append(a.unseen, "the updater's Deployment, so its default flags are assumed")
 	}
 	return a, s.addWorld(ctx, a)
@@ -73,7 +71,7 @@ func (s *invocation) newAssessor(ctx context.Context, want wants) (*assessor, er
 
 // addWorld fills in what the updater would know of the whole cluster.
 func (s *invocation) addWorld(ctx context.Context, a *assessor) error {
-	own := cmp.Or(a.in.own, &store.Object{})
+	own := a.in.own
 	conditions := engine.Conditions{Controls: own.Controls}
 	conditions.Controls.Pause = a.in.pause()
 	if name, timeout := a.in.options.Lease(a.in.namespace); name.Name != "" {
@@ -89,7 +87,7 @@ func (s *invocation) addWorld(ctx context.Context, a *assessor) error {
 		}
 		beat, err := s.client.CoordinationV1().Leases(name.Namespace).Get(ctx, heartbeat.Name(name.Name), metav1.GetOptions{})
 		if err == nil && beat.Spec.RenewTime != nil && time.Since(beat.Spec.RenewTime.Time) > a.cfg.Policy.PinTTL && !a.cfg.Policy.Shadow {
-			a.silent = "no updater has led since " + beat.Spec.RenewTime.UTC().Format(time.RFC3339)
+			a.noLeader = "no updater has led since " + beat.Spec.RenewTime.UTC().Format(time.RFC3339)
 		}
 	}
 	// The updater sees more than a Lease's timestamp can tell.
@@ -112,23 +110,20 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 	if err != nil {
 		return nil, err
 	}
-	object, own, now := a.stored[key], &cmp.Or(a.in.own, &store.Object{}).Status, time.Now()
-	if object == nil || object.Owner != "" && object.Owner != w.VPA.UID {
+	object, now := a.stored[key], time.Now()
+	if object == nil || leftOver(object, w.VPA.UID) {
 		object = &store.Object{}
 	}
 	w.Misplaced, w.PoliciesHidden = cmp.Or(w.Misplaced, object.Misplaced), a.policiesHidden
-	slots := ledger.Config{MaxUnverified: a.cfg.MaxUnverified}
-	snapshot := &model.Snapshot{
-		Workload: w, World: a.world, Damage: object.Damage,
-		Grant: ledger.New(slots, own.DeepCopy(), a.cfg.Noise).Grant(key, now), ShrinkGrant: ledger.New(slots, ledger.Shrinking(own.DeepCopy()), a.cfg.Noise).Grant(key, now),
-	}
+	snapshot := &model.Snapshot{Workload: w, World: a.world, Damage: object.Damage}
+	snapshot.Grant, snapshot.ShrinkGrant = a.grants.of(key, now)
 	found := &assessment{object: object, decision: decide.Decision{State: model.Resume(&a.cfg.Policy, &object.Status, now)}}
 	d := &found.decision
 	var result model.Result
 	const mostSteps = 12
 	for range mostSteps {
 		*d, result = decide.Step(&a.cfg.Policy, snapshot, &d.State, result, now), model.Result{}
-		if d.Action.Verb == model.Try && prove != nil && !a.world.Lease.Set() && (!d.Hold.Fault() || d.State.Memory.PendingFor != model.Vet && !d.State.Memory.LastRetry.Before(now)) {
+		if prove != nil && !a.world.Lease.Set() && wantsDryRun(d, now) {
 			var made bool
 			if result, made = prove(ctx, d.Action.Changes); made {
 				continue
@@ -142,6 +137,14 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 	}
 	found.Facts = model.NewFacts(&a.cfg.Policy, snapshot, &d.State, now)
 	return found, nil
+}
+
+// wantsDryRun reports whether a step asks for a dry run that could change its answer. Under a
+// fault, only the retry of the held update could.
+func wantsDryRun(d *decide.Decision, now time.Time) bool {
+	m := &d.State.Memory
+	retries := m.PendingFor != model.Vet && !m.LastRetry.Before(now)
+	return d.Action.Verb == model.Try && (!d.Hold.Fault() || retries)
 }
 
 // dryRuns proves changes as the updater would.

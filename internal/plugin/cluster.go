@@ -67,7 +67,7 @@ func (s *invocation) load(ctx context.Context, want wants) (*cluster, error) {
 		return nil, fmt.Errorf("%w; ask for the role view, which lets you %v", errCannotView, missing[0])
 	}
 	c := &cluster{}
-	if want.nodes, err = c.lookAround(ctx, checker, s.namespace, want.nodes); err != nil {
+	if want.nodes, err = c.noteUnseen(ctx, checker, s.namespace, want.nodes); err != nil {
 		return nil, err
 	}
 	var namespace *corev1.Namespace
@@ -101,8 +101,8 @@ func (s *invocation) load(ctx context.Context, want wants) (*cluster, error) {
 	})
 }
 
-// lookAround notes what the user may not read, and reports whether nodes are wanted and can be.
-func (c *cluster) lookAround(ctx context.Context, checker *startup.Checker, namespace string, nodes bool) (bool, error) {
+// noteUnseen notes what the user may not read, and reports whether nodes are wanted and may be read.
+func (c *cluster) noteUnseen(ctx context.Context, checker *startup.Checker, namespace string, nodes bool) (bool, error) {
 	var failure error
 	lacks := func(resource schema.GroupResource, namespace, what string) bool {
 		missing, err := checker.Missing(ctx, startup.Permission{Resource: resource, Namespace: namespace, Verbs: []string{"list", "watch"}})

@@ -19,6 +19,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -68,7 +69,7 @@ func (s *invocation) doctorCommand() *cobra.Command {
 		Use: "doctor", Short: "Test any VPA installation by dry run; exit 1 if evictions would loop or lose pods", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			own := s.namespace
-			if all || !s.chosen {
+			if all || !s.namespaceGiven {
 				s.namespace = ""
 			}
 			err := s.doctor(cmd.Context(), nodeFit)
@@ -94,10 +95,7 @@ func (s *invocation) doctor(ctx context.Context, nodeFit bool) error {
 	if err != nil && !hidden(err) {
 		return err
 	}
-	stored := map[types.NamespacedName]*v1alpha1.Status{}
-	for _, o := range objects {
-		stored[o.Key] = &o.Status
-	}
+	stored := byKey(objects)
 
 	vpas := c.Owners.VPAs()
 	each := make([]diagnosis, len(vpas))
@@ -108,7 +106,7 @@ func (s *invocation) doctor(ctx context.Context, nodeFit bool) error {
 			key := types.NamespacedName{Namespace: vpa.Namespace, Name: vpa.Name}
 			w, err := c.workload(ctx, key)
 			if err == nil {
-				each[i].examine(ctx, c, &w, cmp.Or(stored[key], &v1alpha1.Status{}))
+				each[i].examine(ctx, c, &w, &cmp.Or(stored[key], &store.Object{}).Status)
 			}
 			return err
 		})

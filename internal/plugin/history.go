@@ -46,7 +46,7 @@ func (s *invocation) historyOf(ctx context.Context, vpa *unstructured.Unstructur
 		return nil, errors.New("vpa-breaker is not installed, so no change is on record; plan shows what it would do")
 	case err != nil:
 		return nil, fmt.Errorf("list EvictionBreakers: %w", err)
-	case len(objects) == 0 || objects[0].Owner != "" && objects[0].Owner != vpa.GetUID():
+	case len(objects) == 0 || leftOver(objects[0], vpa.GetUID()):
 		return nil, nil
 	case objects[0].Damage != "":
 		return nil, errors.New(objects[0].Damage)

@@ -43,13 +43,13 @@ func (s *invocation) holdCommands() []*cobra.Command {
 		return map[string]*string{v1alpha1.AnnotationHold: hold, v1alpha1.AnnotationRollback: rollback, v1alpha1.AnnotationHoldReason: asked.reason()}
 	}
 	rollback := command("rollback", "Go back to the previous size, and hold it until release", func(ctx context.Context, vpa *unstructured.Unstructured) (order, error) {
-		size, err := s.wayBack(ctx, vpa, cmp.Or(to, annotations.Previous))
+		size, err := s.earlierSize(ctx, vpa, cmp.Or(to, annotations.Previous))
 		return order{done: "rolling back", detail: " to " + size, set: set(nil, &size), starts: true}, err
 	})
 	rollback.Flags().StringVar(&to, "to", "", "Another size that history lists, such as 'app 500m/512Mi'.")
 	asked.addReason(rollback)
 	hold := command("hold", "Keep today's size, for new pods too", func(_ context.Context, vpa *unstructured.Unstructured) (order, error) {
-		return order{done: "held", detail: asked.request().Terms(), set: set(asked.value(), nil)}, sizesPods(vpa)
+		return order{done: "held", detail: asked.request().Terms(), set: set(asked.value(), nil)}, checkNotOff(vpa)
 	})
 	asked.addFlags(hold)
 	release := command("release", "End a hold or a rollback", func(context.Context, *unstructured.Unstructured) (order, error) {
@@ -58,17 +58,17 @@ func (s *invocation) holdCommands() []*cobra.Command {
 	return []*cobra.Command{rollback, hold, release}
 }
 
-func sizesPods(vpa *unstructured.Unstructured) error {
+func checkNotOff(vpa *unstructured.Unstructured) error {
 	if mode, _, _ := unstructured.NestedString(vpa.Object, "spec", "updatePolicy", "updateMode"); mode == string(vpav1.UpdateModeOff) {
 		return fmt.Errorf("VPA %s is in mode Off, so new pods get their template's size; change that, or the mode", vpa.GetName())
 	}
 	return nil
 }
 
-// wayBack names the size, so that the annotation means the same after further changes.
-func (s *invocation) wayBack(ctx context.Context, vpa *unstructured.Unstructured, asked string) (string, error) {
+// earlierSize names the size, so that the annotation means the same after further changes.
+func (s *invocation) earlierSize(ctx context.Context, vpa *unstructured.Unstructured, asked string) (string, error) {
 	history, err := s.historyOf(ctx, vpa)
-	if err = cmp.Or(err, sizesPods(vpa)); err != nil {
+	if err = cmp.Or(err, checkNotOff(vpa)); err != nil {
 		return "", err
 	}
 	size, err := model.EarlierSize(history, asked)

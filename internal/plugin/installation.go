@@ -1,15 +1,14 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/status"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
@@ -30,10 +29,11 @@ type installation struct {
 	// options are the defaults unless its Deployment could be read.
 	options *updater.Options
 	flags   *cli.Flags
-	found   bool
+	// flagsRead means that they are the Deployment's.
+	flagsRead bool
 	// absent means that the user has looked for the Deployment, and there is none.
 	absent bool
-	// own is the cluster's EvictionBreaker, or nil.
+	// own is the cluster's EvictionBreaker. It is empty if there is none to see.
 	own *store.Object
 }
 
@@ -42,7 +42,7 @@ func hidden(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsN
 
 func (s *invocation) findInstallation(ctx context.Context) (*installation, error) {
 	flags := cli.NewFlags("updater", ":8943")
-	in := &installation{namespace: s.updaterNamespace, options: updater.AddFlags(flags), flags: flags}
+	in := &installation{namespace: s.updaterNamespace, options: updater.AddFlags(flags), flags: flags, own: &store.Object{}}
 
 	deployments, err := s.client.AppsV1().Deployments(in.namespace).List(ctx, metav1.ListOptions{LabelSelector: ourUpdater.String()})
 	if err != nil && !hidden(err) {
@@ -54,7 +54,7 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 		// A newer updater may have flags that this plugin lacks.
 		flags.ParseErrorsAllowlist.UnknownFlags = true
 		in.namespace = d.Namespace
-		in.found = flags.Parse(d.Spec.Template.Spec.Containers[0].Args) == nil
+		in.flagsRead = flags.Parse(d.Spec.Template.Spec.Containers[0].Args) == nil
 	}
 
 	objects, err := s.breakers(ctx, in.namespace, metav1.ObjectNameField+"="+v1alpha1.ClusterName)
@@ -74,7 +74,7 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 }
 
 func (in *installation) pause() annotations.Request {
-	return in.options.Pause(cmp.Or(in.own, &store.Object{}).Controls.Pause)
+	return in.options.Pause(in.own.Controls.Pause)
 }
 
 // standing is the cluster's, or nil if the user may not see it.
@@ -102,8 +102,6 @@ func (s *invocation) namespaceOfLease(ctx context.Context) (string, error) {
 	return leases.Items[0].Namespace, nil
 }
 
-var errNoUpdater = errors.New("the updater's namespace cannot be found; give --updater-namespace")
-
 func (s *invocation) breakers(ctx context.Context, namespace, fields string) ([]*store.Object, error) {
 	list, err := s.dynamic.Resource(v1alpha1.Resource).Namespace(namespace).List(ctx, metav1.ListOptions{FieldSelector: fields})
 	if err != nil {
@@ -115,3 +113,14 @@ func (s *invocation) breakers(ctx context.Context, namespace, fields string) ([]
 	}
 	return objects, nil
 }
+
+func byKey(objects []*store.Object) map[types.NamespacedName]*store.Object {
+	stored := make(map[types.NamespacedName]*store.Object, len(objects))
+	for _, o := range objects {
+		stored[o.Key] = o
+	}
+	return stored
+}
+
+// leftOver reports whether an object was written for an earlier VPA of the same name.
+func leftOver(o *store.Object, vpa types.UID) bool { return o.Owner != "" && o.Owner != vpa }

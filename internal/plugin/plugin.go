@@ -40,9 +40,9 @@ type invocation struct {
 	config  *rest.Config
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
-	// namespace is the flag's or the context's; chosen means the flag's.
-	namespace string
-	chosen    bool
+	// namespace is the flag's if namespaceGiven, and else the context's. Empty means all.
+	namespace      string
+	namespaceGiven bool
 }
 
 // Main runs one command, and returns the exit code.
@@ -89,7 +89,7 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 
 func (s *invocation) connect() error {
 	var err error
-	if s.namespace, s.chosen, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+	if s.namespace, s.namespaceGiven, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return err
 	}
 	if s.config, err = s.kube.ToRESTConfig(); err != nil {

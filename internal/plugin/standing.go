@@ -76,7 +76,7 @@ func (a *assessor) standing(w *assessment) standing {
 	if hold.Set() && hold.Reason != st.Reason && !decide.Routine(hold.Reason) {
 		st.Detail = join(st.Detail, hold.Message)
 	}
-	if why := cmp.Or(a.in.ignores(w.VPA.Namespace), a.silent); why != "" {
+	if why := cmp.Or(a.in.ignores(w.VPA.Namespace), a.noLeader); why != "" {
 		st.Activity, st.Detail = unwatched, why
 	}
 	return st

@@ -16,7 +16,6 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -53,8 +52,8 @@ func (s *invocation) status(ctx context.Context) error {
 		return err
 	}
 	r := statusReport{Cluster: a.in.standing(), Workloads: []standing{}, Notes: a.notes()}
-	if r.Cluster != nil && a.silent != "" {
-		r.Cluster.Activity, r.Cluster.Detail = unwatched, a.silent
+	if r.Cluster != nil && a.noLeader != "" {
+		r.Cluster.Activity, r.Cluster.Detail = unwatched, a.noLeader
 	}
 	for _, key := range a.keys() {
 		w, err := a.assess(ctx, key, nil)
@@ -82,10 +81,7 @@ func (s *invocation) storedStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored := map[types.NamespacedName]*store.Object{}
-	for _, o := range objects {
-		stored[o.Key] = o
-	}
+	stored := byKey(objects)
 	r := statusReport{Cluster: in.standing(), Workloads: []standing{}, Notes: []string{"You cannot see pods and their controllers, so only faults and pauses are shown."}}
 	namespaces := map[string]annotations.Request{}
 	for _, vpa := range vpas.Items {

@@ -145,7 +145,7 @@ func (s *invocation) steerCluster(ctx context.Context, o order) error {
 		return err
 	}
 	if in.namespace == "" {
-		return errNoUpdater
+		return errors.New("the updater's namespace cannot be found; give --updater-namespace")
 	}
 	client := s.dynamic.Resource(v1alpha1.Resource).Namespace(in.namespace)
 	if o.set[v1alpha1.AnnotationPaused] != nil {
