@@ -6,21 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
-	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 type severity string
@@ -141,101 +134,3 @@ func (s *invocation) doctor(ctx context.Context, nodeFit bool) error {
 }
 
 func nameOf(vpa *vpav1.VerticalPodAutoscaler) string { return vpa.Namespace + "/" + vpa.Name }
-
-func evicts(vpa *vpav1.VerticalPodAutoscaler) bool {
-	return !slices.Contains([]vpav1.UpdateMode{vpav1.UpdateModeOff, vpav1.UpdateModeInitial, vpav1.UpdateModeInPlace}, vpautil.GetUpdateMode(vpa))
-}
-
-// examine asks what would come of evicting one of a workload's pods.
-func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, stored *v1alpha1.Status) {
-	name := nameOf(w.VPA)
-	w.Judge = w.Judge.Steered(stored.PolicyPin, w.Declared)
-	if conflict := w.Conflict(); conflict.Set() {
-		d.add(warning, string(conflict.Reason), name, "%s", conflict.Message)
-	} else if w.ScalersHidden {
-		d.add(warning, string(v1alpha1.ReasonHPAConflict), name, "not checked: you may not list and watch horizontalpodautoscalers")
-	}
-	for _, ignored := range sizing.Ignored(w.VPA) {
-		d.add(warning, string(v1alpha1.ReasonIgnoredSetting), name, "%s", ignored)
-	}
-	if err := sizing.CheckUnits(w.VPA); err != nil {
-		d.add(warning, string(v1alpha1.ReasonInvalidBounds), name, "%v", err)
-		return
-	}
-	i := slices.IndexFunc(w.Pods, (*pods.Pod).Live)
-	switch {
-	case w.Target.Reason == v1alpha1.ReasonTargetInvalid:
-		d.add(warning, string(w.Target.Reason), name, "%s", w.Target.Message)
-		return
-	case w.Target.Set():
-		d.add(untested, string(w.Target.Reason), name, "%s", w.Target.Message)
-		return
-	case i < 0 || !evicts(w.VPA):
-		return
-	}
-	pod := w.Pods[i]
-	d.examineBudgets(w, pod)
-	switch {
-	case stored.Pin != nil && stored.ActivePin(time.Now()) != nil:
-		d.add(warning, string(v1alpha1.ReasonRolledBack), name, "the recommendation has failed, and an earlier size is pinned")
-	case w.VPA.Status.Recommendation != nil:
-		change := model.Change{Pod: pod, Method: v1alpha1.MethodEvict, Size: w.Judge.Verdict(pod.Shape).Expected}
-		result := c.preflight.Try(ctx, []model.Change{change})
-		if result.Failure != nil {
-			d.add(untested, "DryRun", name, "%s", result.Failure.Message)
-		}
-		for i := range result.Proofs {
-			d.weigh(w, &result.Proofs[i])
-		}
-	}
-}
-
-func (d *diagnosis) weigh(w *model.Workload, proof *model.Proof) {
-	name := nameOf(w.VPA)
-	if proof.Skipped {
-		d.add(untested, "DryRun", name, "you may not create pods in this namespace, not even as a dry run")
-		return
-	}
-	d.Tested++
-	if proof.Refusal.Set() {
-		d.add(unsafe, string(proof.Refusal.Reason), name, "%s", proof.Refusal.Message)
-		return
-	}
-	if proof.Unproven {
-		d.add(untested, "DryRun", name, "a full ResourceQuota hides the size that a replacement would get")
-	}
-	trial, cause := proof.Trial, "a later webhook or a LimitRange keeps it from the recommendation"
-	if !trial.Sized {
-		cause = "no VPA webhook answered"
-	}
-	switch v := w.Judge.Verdict(pods.Shape{Size: trial.Given(proof.Size), Own: trial.Own, Frame: trial.Frame}); {
-	case v.Priority.OutsideRecommendedRange && v.Permitted:
-		d.add(unsafe, "EvictionLoop", name, "evictions would loop: a replacement gets %s and is due again, because %s", sizing.Describe(trial.Size), cause)
-	case !trial.Sized && len(proof.Quotas) == 0:
-		d.add(warning, "NoWebhook", name, "%s; evictions will loop once the recommendation moves", cause)
-	}
-	if proof.Misfit != "" {
-		d.add(unsafe, string(v1alpha1.ReasonNoNodeFits), name, "%s", proof.WhyNoFit(w.VPA))
-	}
-	for _, q := range proof.Quotas {
-		if q.Growth > q.Left {
-			d.add(unsafe, string(v1alpha1.ReasonQuotaExceeded), name, "ResourceQuota %s has too little %s for a replacement", q.Quota, q.Resource)
-		}
-	}
-}
-
-func (d *diagnosis) examineBudgets(w *model.Workload, pod *pods.Pod) {
-	var names []string
-	for _, b := range w.Budgets {
-		if !b.Selector.Matches(pod.Labels) {
-			continue
-		}
-		names = append(names, b.Name)
-		if b.NeverAllows(w.Groups[pod.Owner.UID]) {
-			d.add(warning, string(v1alpha1.ReasonBudgetNeverAllows), nameOf(w.VPA), "PodDisruptionBudget %s can never allow an eviction", b.Name)
-		}
-	}
-	if len(names) > 1 {
-		d.add(warning, string(v1alpha1.ReasonMultipleBudgets), nameOf(w.VPA), "no pod can be evicted under several PodDisruptionBudgets: %s", strings.Join(names, ", "))
-	}
-}

@@ -1,10 +1,8 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -13,11 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/duration"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
@@ -171,54 +167,4 @@ func (p *planner) line(ctx context.Context, key types.NamespacedName) (*planLine
 	}
 	line.Risks = append(line.Risks, risksOf(w, due, was.created)...)
 	return line, nil
-}
-
-// risk is something that holds no update, and that a person may want to look at first.
-type risk struct {
-	Kind    riskKind `json:"kind"`
-	Message string   `json:"message"`
-}
-
-type riskKind string
-
-const (
-	sharedWithHPA       riskKind = "HPA"
-	singleReplica       riskKind = "SingleReplica"
-	steepCut            riskKind = "SteepCut"
-	youngRecommendation riskKind = "YoungRecommendation"
-	ignoredSetting      riskKind = "IgnoredSetting"
-)
-
-const (
-	steep = 0.5
-	// young is how long a recommender needs to see a whole day's load.
-	young = 24 * time.Hour
-)
-
-func risksOf(w *assessment, due []model.Candidate, created time.Time) (risks []risk) {
-	if conflict := w.Conflict(); conflict.Set() {
-		risks = append(risks, risk{sharedWithHPA, conflict.Message})
-	}
-	for _, ignored := range sizing.Ignored(w.VPA) {
-		risks = append(risks, risk{ignoredSetting, ignored})
-	}
-	if len(due) == 0 {
-		return risks
-	}
-	if w.Desired() == 1 {
-		risks = append(risks, risk{singleReplica, "it has one replica, so no other pod serves if the new size fails"})
-	}
-	if slices.ContainsFunc(due, func(c model.Candidate) bool { return sizing.Shrinks(c.Pod.Size, c.Size, steep) }) {
-		risks = append(risks, risk{steepCut, "a request falls by half or more; maxShrinkPercent in a ResizePolicy makes that several steps"})
-	}
-	since := created
-	for _, c := range w.VPA.Status.Conditions {
-		if c.Type == vpav1.RecommendationProvided {
-			since = cmp.Or(c.LastTransitionTime.Time, since)
-		}
-	}
-	if age := time.Since(since); age < young {
-		risks = append(risks, risk{youngRecommendation, fmt.Sprintf("the recommendation is %s old, and may not have seen a day's peak", duration.HumanDuration(max(age, 0)))})
-	}
-	return risks
 }
