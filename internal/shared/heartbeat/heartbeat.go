@@ -49,8 +49,8 @@ func (p *Pulse) Beats(now time.Time) bool {
 type Audience struct {
 	mu    sync.Mutex
 	heard bool
-	// deaf holds the webhooks that do not, and when each counts as gone.
-	deaf map[string]time.Time
+	// others holds the webhooks that do not follow it, and when each counts as gone.
+	others map[string]time.Time
 }
 
 // Observe takes a change of the webhook's Lease.
@@ -62,15 +62,15 @@ func (a *Audience) Observe(l *coordinationv1.Lease, now time.Time) {
 	defer a.mu.Unlock()
 	holder := *l.Spec.HolderIdentity
 	if a.heard = true; l.Annotations[Annotation] == holder {
-		delete(a.deaf, holder)
+		delete(a.others, holder)
 		return
 	}
-	if a.deaf == nil {
-		a.deaf = map[string]time.Time{}
+	if a.others == nil {
+		a.others = map[string]time.Time{}
 	}
 	// Of replicas that renew at the same moment, only one is seen.
 	const rounds = 6
-	a.deaf[holder] = now.Add(rounds * max(lifeOf(l), time.Second))
+	a.others[holder] = now.Add(rounds * max(lifeOf(l), time.Second))
 }
 
 // Follows reports whether every webhook that was heard of lately follows the
@@ -78,6 +78,6 @@ func (a *Audience) Observe(l *coordinationv1.Lease, now time.Time) {
 func (a *Audience) Follows(now time.Time) (all, known bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	maps.DeleteFunc(a.deaf, func(_ string, gone time.Time) bool { return now.After(gone) })
-	return len(a.deaf) == 0, a.heard
+	maps.DeleteFunc(a.others, func(_ string, gone time.Time) bool { return now.After(gone) })
+	return len(a.others) == 0, a.heard
 }

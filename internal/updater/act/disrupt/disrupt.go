@@ -115,44 +115,6 @@ func PodGone(err error) bool {
 		apierrors.IsInvalid(err) && strings.Contains(err.Error(), "metadata.uid")
 }
 
-// Check asks the API server which of the changes have been made.
-func (d *Disruptor) Check(ctx context.Context, changes []model.Change) model.Result {
-	var result model.Result
-	for _, change := range changes {
-		if change.Pod.Down().NoSandbox {
-			result.Replies = append(result.Replies, model.Reply{UID: change.Pod.UID, Message: d.sandboxError(ctx, change.Pod)})
-			continue
-		}
-		live, err := calls.Do(ctx, d.pace, func(ctx context.Context) (*corev1.Pod, error) {
-			return d.client.CoreV1().Pods(change.Pod.Namespace).Get(ctx, change.Pod.Name, metav1.GetOptions{})
-		})
-		if err != nil && !apierrors.IsNotFound(err) {
-			result.Failure = calls.Failure("read pod "+change.Pod.Name, err)
-			break
-		}
-		reply := model.Reply{UID: change.Pod.UID, Answer: model.Done}
-		if err == nil && live.UID == change.Pod.UID && !change.MadeTo(pods.Trim(live)) {
-			reply.Answer = model.NotDone
-		}
-		result.Replies = append(result.Replies, reply)
-	}
-	return result
-}
-
-// sandboxError returns the kubelet's last word on why it cannot set a pod up. If
-// events cannot be read, the pod's deadline decides.
-func (d *Disruptor) sandboxError(ctx context.Context, pod *pods.Pod) string {
-	events, err := calls.Do(ctx, d.pace, func(ctx context.Context) (*corev1.EventList, error) {
-		return d.client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{
-			FieldSelector: "reason=FailedCreatePodSandBox,involvedObject.uid=" + string(pod.UID),
-		})
-	})
-	if err != nil || len(events.Items) == 0 {
-		return ""
-	}
-	return events.Items[len(events.Items)-1].Message
-}
-
 // TakeBack takes startup boosts away, or undoes resizes and surges. None is a disruption,
 // so nothing stops it, and a pod that refuses does not hold up the rest.
 func (d *Disruptor) TakeBack(ctx context.Context, action model.Action) model.Result {

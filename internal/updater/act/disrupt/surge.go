@@ -45,16 +45,11 @@ func (d *Disruptor) giveBack(ctx context.Context, change model.Change) (model.Re
 // Retire evicts a detached pod, if the API server shows that its replacement is Ready. The
 // eviction fails if the pod has been given back since, for then the replacement is going.
 func (d *Disruptor) Retire(ctx context.Context, change model.Change) model.Result {
-	read := func(p *pods.Pod) (*corev1.Pod, error) {
-		return calls.Do(ctx, d.pace, func(ctx context.Context) (*corev1.Pod, error) {
-			return d.client.CoreV1().Pods(p.Namespace).Get(ctx, p.Name, metav1.GetOptions{})
-		})
-	}
 	result := model.Result{Replies: []model.Reply{{UID: change.Pod.UID}}}
-	old, err := read(change.Pod)
+	old, err := d.read(ctx, change.Pod)
 	var replacement *corev1.Pod
 	if err == nil {
-		replacement, err = read(change.Replacement)
+		replacement, err = d.read(ctx, change.Replacement)
 	}
 	if err != nil {
 		if !apierrors.IsNotFound(err) {
