@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the API's deep copies and its CRD.
+# Regenerates the API's deep copies and its CRDs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 \

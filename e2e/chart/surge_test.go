@@ -93,10 +93,10 @@ func refusedByPolicy(err error) error {
 }
 
 // updaterOnlySurges tries other changes of owner as the updater, which now has the rights to make them.
-func (r *release) updaterOnlySurges(pod, stranger *corev1.Pod) {
+func (r *release) updaterOnlySurges(pod, foreign *corev1.Pod) {
 	t := r.t
 	t.Helper()
-	home, away := pod.OwnerReferences[0], stranger.OwnerReferences[0]
+	home, away := pod.OwnerReferences[0], foreign.OwnerReferences[0]
 	mark := fmt.Sprintf(`"%s/%s"`, home.Name, home.UID)
 	r.Eventually(func() error { return r.move(pod, "Deployment", "other", mark, metav1.DryRunAll) }) // the API server takes up a changed policy a moment late
 	must(t, cmp.Or(

@@ -12,8 +12,8 @@ const (
 	// StateBlocked means that a fault was seen before it cost a pod. It is left
 	// as soon as a cheap retry passes.
 	StateBlocked State = "Blocked"
-	// StateOpen means that a pod was lost, or the hourly cap was reached. It is
-	// left by one probe, after a long wait.
+	// StateOpen means that a pod was lost or harmed, or the hourly cap was reached.
+	// It is left by one probe, after a long wait.
 	StateOpen State = "Open"
 )
 
@@ -36,7 +36,8 @@ type Reason string
 
 // Reasons for StateWaiting.
 const (
-	// ReasonStarting means that the updater has not yet seen the lease renewed.
+	// ReasonStarting means that something has yet to happen for the first time: a renewal of
+	// the lease, a read of the target, a try of a policy's queries, or a controller's sync.
 	ReasonStarting Reason = "Starting"
 	// ReasonPaused means that the VPA, its namespace or the cluster is paused.
 	ReasonPaused Reason = "Paused"
@@ -209,9 +210,8 @@ func (r Reason) State() State {
 		ReasonPodsNotGoverned, ReasonEvictionRequirements,
 		ReasonCanaryInProgress, ReasonProbation, ReasonDoNotDisrupt, ReasonJobWouldFail, ReasonTooFewReplicas,
 		ReasonToleranceReached, ReasonBudgetExhausted, ReasonResizePending, ReasonQuotaSettling,
-		ReasonNoImprovement, ReasonSlowStart, ReasonSlowTermination, ReasonReplacementFailing, ReasonNoRoomToSurge:
-		return StateWaiting
-	case ReasonOutsideWindow, ReasonFrozen, ReasonHeld, ReasonStepLimit, ReasonScaledByHPA, ReasonGoesLast, ReasonCheckPending:
+		ReasonNoImprovement, ReasonSlowStart, ReasonSlowTermination, ReasonReplacementFailing, ReasonNoRoomToSurge,
+		ReasonOutsideWindow, ReasonFrozen, ReasonHeld, ReasonStepLimit, ReasonScaledByHPA, ReasonGoesLast, ReasonCheckPending:
 		return StateWaiting
 	case ReasonLeaseStale, ReasonUpdaterBlind, ReasonAPIUnavailable, ReasonRequestFailed, ReasonTargetUnreadable,
 		ReasonPreflightMismatch, ReasonPreflightRefused, ReasonQuotaExceeded, ReasonNoNodeFits,

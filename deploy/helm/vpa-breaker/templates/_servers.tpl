@@ -59,7 +59,7 @@ and all other templates read the result, so a flag cannot disagree with a port, 
 "true" if the cluster serves ValidatingAdmissionPolicy. With no cluster to ask, as in helm template,
 Helm knows no kinds, and the version decides.
 */}}
-{{- define "vpa-breaker.hasPolicies" -}}
+{{- define "vpa-breaker.hasAdmissionPolicies" -}}
 {{- $apis := .Capabilities.APIVersions -}}
 {{- if or ($apis.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
   (and (not ($apis.Has "apps/v1/Deployment")) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version)) }}true{{ end -}}
@@ -68,7 +68,7 @@ Helm knows no kinds, and the version decides.
 {{/* "true" if the updater gets the right to create pods. */}}
 {{- define "vpa-breaker.createsPods" -}}
 {{- $mode := .Values.rbac.podCreation -}}
-{{- if or (eq $mode "always") (and (eq $mode "confined") (include "vpa-breaker.hasPolicies" .)) }}true{{ end -}}
+{{- if or (eq $mode "always") (and (eq $mode "confined") (include "vpa-breaker.hasAdmissionPolicies" .)) }}true{{ end -}}
 {{- end }}
 
 {{/* "true" if the updater gets the rights to surge. */}}

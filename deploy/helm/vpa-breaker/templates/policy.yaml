@@ -1,5 +1,5 @@
 {{- $server := (include "vpa-breaker.servers" . | fromJson).updater }}
-{{- if and $server (include "vpa-breaker.hasPolicies" .) }}
+{{- if and $server (include "vpa-breaker.hasAdmissionPolicies" .) }}
 {{- $metadata := include "vpa-breaker.metadata" (dict "root" . "component" "updater" "cluster" true "name" $server.name) }}
 # RBAC cannot tell a dry run from a creation, nor an annotation from an image.
 apiVersion: admissionregistration.k8s.io/v1

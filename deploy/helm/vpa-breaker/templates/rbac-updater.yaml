@@ -32,7 +32,7 @@
   {{- end }}
   {{- end }}
   {{- /* A shadow proves a resize by a dry run, and gets the right only where a policy holds it to that. */}}
-  {{- if or $acts (include "vpa-breaker.hasPolicies" .) }}
+  {{- if or $acts (include "vpa-breaker.hasAdmissionPolicies" .) }}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   {{- end }}
 
