@@ -40,9 +40,9 @@ type invocation struct {
 	config  *rest.Config
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
-	// namespace is the flag's or the context's; chosen means the flag's.
-	namespace string
-	chosen    bool
+	// namespace is the flag's if namespaceGiven, and else the context's. Empty means all.
+	namespace      string
+	namespaceGiven bool
 }
 
 // Main runs one command, and returns the exit code.
@@ -61,7 +61,7 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 	s.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().VarP(&s.output, "output", "o", "Output format: json or yaml.")
 	root.PersistentFlags().StringVar(&s.updaterNamespace, "updater-namespace", "", "Namespace of the updater, if it cannot be found.")
-	for _, command := range slices.Concat(s.steeringCommands(), s.holdCommands(),
+	for _, command := range slices.Concat(s.pauseCommands(), s.holdCommands(),
 		[]*cobra.Command{s.planCommand(), s.statusCommand(), s.explainCommand(), s.historyCommand(), s.doctorCommand()}) {
 		command.PreRunE = func(*cobra.Command, []string) error { return s.connect() }
 		root.AddCommand(command)
@@ -89,7 +89,7 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 
 func (s *invocation) connect() error {
 	var err error
-	if s.namespace, s.chosen, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+	if s.namespace, s.namespaceGiven, err = s.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return err
 	}
 	if s.config, err = s.kube.ToRESTConfig(); err != nil {
