@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,10 +25,12 @@ import (
 
 // startDiscarding runs this program again, as a client with the watches that a server has opened.
 func startDiscarding(t *task, s *scenario.Scenario, like *scenario.Server) *proc.Process {
+	now, err := s.Cluster.Client.CoreV1().Namespaces().List(t.ctx, metav1.ListOptions{})
+	t.must(err)
 	var watches []string
 	for _, r := range like.API.Seen(func(r fault.Request) bool { return r.Watch }) {
 		query := url.Values{
-			"watch": {"true"}, "resourceVersion": {"0"}, "allowWatchBookmarks": {"true"},
+			"watch": {"true"}, "resourceVersion": {now.ResourceVersion}, "allowWatchBookmarks": {"true"},
 			"fieldSelector": r.Query["fieldSelector"], "labelSelector": r.Query["labelSelector"],
 		}
 		watches = append(watches, r.Path+"?"+query.Encode())
