@@ -85,7 +85,7 @@ lint: ## Run go vet and golangci-lint
 	go vet -tags slow ./...
 	lint=$$(go run ./e2e/internal/tools/provide golangci-lint) && "$$lint" run
 
-generate: ## Regenerate the API's deep copies and its CRD
+generate: ## Regenerate the API's deep copies and its CRDs
 	hack/generate.sh
 
 clean: ## Remove built and installed programs

@@ -56,6 +56,7 @@ func TestRefusedByAQuotaOnLimitsThePodsComeBackAtTheOldSize(t *testing.T) {
 	s.Start()
 	web.Recommend(large)
 	refusedFor(s, web, v1alpha1.ReasonQuotaExceeded)
+	mustKubectl(s, "vpa-breaker doctor", 1, "FAIL QuotaExceeded "+s.Namespace+"/web")
 
 	web.DeletePods()
 

@@ -15,6 +15,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/cluster"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
@@ -150,6 +151,26 @@ func TestSurgeEndsWholeWhereverTheUpdaterIsKilled(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestGivingBackLeavesIgnoredNamespacesAlone(t *testing.T) {
+	t.Parallel()
+	s := scenario.Alone(t, cluster.Options{})
+	web := lone(s)
+	s.Start(soaking...)
+	web.Recommend(large)
+	old := web.Surging()
+	s.Updater.Kill()
+	gaveBack := func(flags ...string) bool {
+		v := s.NewServer(tools.Updater)
+		v.Launch(append(flags, "--give-back-pods")...)
+		s.Eventually(func() error { return expect(!v.Running() && v.ExitCode() == 0, "it has not ended well: %s", v.Log()) })
+		return strings.Contains(v.Log(), old.Name)
+	}
+
+	s.Must(expect(!gaveBack("--ignored-vpa-object-namespaces="+s.Namespace), "a pod of an ignored namespace was given back"))
+	s.Must(expect(gaveBack(), "the pod was not given back"))
+	endsWhole(s, web)
 }
 
 func TestDoctorMendsAPodThatNoUpdaterIsLeftFor(t *testing.T) {

@@ -100,7 +100,7 @@ func admissions(t *task, set settings, l *layout, like *fleet.Specimen) {
 		return p
 	}
 
-	cold := inTurns(t, usual, 1, (*load.Load).Once)
+	inTurns(t, usual, 1, (*load.Load).Once)
 	since := time.Now()
 	flat := inTurns(t, usual, rounds, saturate)
 	usualCalls := callsEach(since, flat)
@@ -121,8 +121,8 @@ func admissions(t *task, set settings, l *layout, like *fleet.Specimen) {
 
 	comparison("Admission, " + l.title)
 	compare("Admissions a second, Deployment pods", flat.pair(outcome.Rate), ratioAtLeast(3))
+	alone("The same, in % of a server that does no work", 100*flat.median(ours, outcome.Rate)/flat.median(limit, outcome.Rate), atLeast(80))
 	compare("CPU for each, µs", flat.pair(outcome.microsEach), ratioAtMost(0.2))
-	compare("CPU for a workload's first pod, µs", cold.pair(outcome.microsEach), goal{})
 	compare(fmt.Sprintf("p99 at %d a second, ms", equalRate), paced.pair(outcome.p99), ratioAtMost(0.5))
 	compare(fmt.Sprintf("Slowest of %d at once on open connections, ms", burstCount), burst.pair(outcome.slowest), atMost(1000))
 	compare(fmt.Sprintf("Slowest of %d at once on new connections, ms", burstCount), coldBurst.pair(outcome.slowest), atMost(1000))

@@ -55,14 +55,15 @@ func manyCRDs(t *task, set settings) {
 	after := measure()
 
 	comparison(fmt.Sprintf("Without and with %d CRDs in %d group versions", set.crds, min(set.crds, groupVersions)))
-	rows := func(name string, before, after pair, g goal) {
+	rows := func(name string, before, after pair) {
 		compare(name+", without", before, goal{})
-		compare(name+", with", after, g)
+		compare(name+", with", after, goal{})
 	}
-	rows("Seconds from the webhook's start to a patched pod", before.seconds, after.seconds, goal{})
-	rows("Requests at start-up, both servers", before.requests, after.requests, atMost(before.requests[ours]))
-	rows("Peak RSS of both servers in MiB", before.rss, after.rss, goal{})
-	rows("CPU for a custom-resource pod in µs", before.micros, after.micros, goal{})
+	rows("Seconds from the webhook's start to a patched pod", before.seconds, after.seconds)
+	compare("Requests at start-up, both servers, without", before.requests, atMost(50))
+	compare("Requests at start-up, both servers, with", after.requests, atMost(before.requests[ours]))
+	rows("Peak RSS of both servers in MiB", before.rss, after.rss)
+	rows("CPU for a custom-resource pod in µs", before.micros, after.micros)
 }
 
 func installCRDs(t *task, s *scenario.Scenario, count int) {

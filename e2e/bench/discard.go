@@ -2,20 +2,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
@@ -25,12 +22,10 @@ import (
 
 // startDiscarding runs this program again, as a client with the watches that a server has opened.
 func startDiscarding(t *task, s *scenario.Scenario, like *scenario.Server) *proc.Process {
-	now, err := s.Cluster.Client.CoreV1().Namespaces().List(t.ctx, metav1.ListOptions{})
-	t.must(err)
 	var watches []string
 	for _, r := range like.API.Seen(func(r fault.Request) bool { return r.Watch }) {
 		query := url.Values{
-			"watch": {"true"}, "resourceVersion": {now.ResourceVersion}, "allowWatchBookmarks": {"true"},
+			"watch": {"true"}, "allowWatchBookmarks": {"true"},
 			"fieldSelector": r.Query["fieldSelector"], "labelSelector": r.Query["labelSelector"],
 		}
 		watches = append(watches, r.Path+"?"+query.Encode())
@@ -52,31 +47,39 @@ func startDiscarding(t *task, s *scenario.Scenario, like *scenario.Server) *proc
 	return p
 }
 
-// discard reads watches in the encoding that our servers ask for, and decodes nothing. It returns when one ends.
+// discard reads watches in the encoding that our servers ask for, and decodes nothing. It returns only with an error.
 func discard(kubeconfig string, watches []string) error {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return err
 	}
-	client, err := rest.HTTPClientFor(config)
+	client, err := corev1client.NewForConfig(config)
 	if err != nil {
+		return err
+	}
+	read := func(ctx context.Context, watch string) error {
+		// Any list tells the present resource version.
+		now, err := client.Namespaces().List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil {
+			return err
+		}
+		events, err := client.RESTClient().Get().RequestURI(watch).Param("resourceVersion", now.ResourceVersion).
+			SetHeader("Accept", runtime.ContentTypeProtobuf, runtime.ContentTypeJSON).Stream(ctx)
+		if err != nil {
+			return err
+		}
+		defer events.Close()
+		_, err = io.Copy(io.Discard, events)
 		return err
 	}
 	group, ctx := errgroup.WithContext(context.Background())
 	for _, watch := range watches {
-		group.Go(func() error {
-			request, err := http.NewRequestWithContext(ctx, http.MethodGet, config.Host+watch, nil)
-			if err != nil {
-				return err
+		group.Go(func() (err error) {
+			// An API server ends a watch that falls behind.
+			for err == nil {
+				err = read(ctx, watch)
 			}
-			request.Header.Set("Accept", strings.Join([]string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON}, ","))
-			reply, err := client.Do(request)
-			if err != nil {
-				return err
-			}
-			defer reply.Body.Close()
-			_, err = io.Copy(io.Discard, reply.Body)
-			return errors.Join(fmt.Errorf("%s has ended: %s", watch, reply.Status), err)
+			return fmt.Errorf("%s: %w", watch, err)
 		})
 	}
 	return group.Wait()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,10 @@ func resize(t *task, set settings) {
 			reaction[i] = done[0].At.Sub(began).Seconds()
 		}
 		sinceFirst[i], evictions[i] = time.Since(done[0].At).Seconds(), float64(len(done))
+		in.Eventually(func() error { // events are sent a moment later
+			events := requests(in.updater, began, func(r fault.Request) bool { return r.Method == http.MethodPost && strings.HasSuffix(r.Path, "/events") })
+			return scenario.Expect(events >= 2*evictions[i], "%g events for %g evictions", events, evictions[i])
+		})
 		calls[i] = requests(in.updater, began, fault.Any) / evictions[i]
 	})
 
@@ -85,7 +90,7 @@ func resize(t *task, set settings) {
 	compare("Seconds until all are resized", total, ratioAtMost(1))
 	compare("The same, counted from the first eviction", sinceFirst, goal{})
 	compare("Evictions", evictions, goal{})
-	compare("Updater's API requests for each eviction", calls, goal{})
+	compare("Updater's API requests for each eviction, events included", calls, atMost(5))
 	for i, in := range installations {
 		fmt.Printf("\nRequests of %s's updater: %s.\n", sides[i].name, tally(in.updater.Requests(func(r audit.Request) bool { return r.At.After(started) })))
 	}

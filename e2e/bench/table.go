@@ -29,6 +29,10 @@ func atMost(limit float64) goal {
 	return goal{fmt.Sprintf("≤ %g", limit), func(p pair) bool { return p[ours] <= limit }}
 }
 
+func atLeast(limit float64) goal {
+	return goal{fmt.Sprintf("≥ %g", limit), func(p pair) bool { return p[ours] >= limit }}
+}
+
 func table(title string, columns ...string) {
 	fmt.Printf("\n### %s\n\n", title)
 	cells(columns...)

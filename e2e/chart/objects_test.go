@@ -66,6 +66,20 @@ func TestPodCreationIsGrantedOnlyWithItsPolicyUnlessAskedFor(t *testing.T) {
 	}
 }
 
+func TestARollbackKeepsItsRightsWithoutPreflight(t *testing.T) {
+	for flags, want := range map[string]bool{"preflight: false": true, "preflight: false, rollback: false": false, "breaker: false": false} {
+		rules := get[rbacv1.ClusterRole](t, render(t, "updater: {flags: {"+flags+"}}", "--kube-version=1.34.0"), "ClusterRole/"+updaterName+"-workloads").Rules
+		for resource, verb := range map[string]string{"pods": "create", "resourcequotas": "list"} {
+			granted := slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool {
+				return slices.Contains(r.Resources, resource) && slices.Contains(r.Verbs, verb)
+			})
+			if granted != want {
+				t.Errorf("%s: %s %s is granted: %t", flags, verb, resource, granted)
+			}
+		}
+	}
+}
+
 func TestWebhookNeverBlocksItsOwnPodsOrTheCluster(t *testing.T) {
 	must(t, expect(*hook(t, render(t, "")).FailurePolicy == registrationv1.Ignore, "the default fails closed"))
 

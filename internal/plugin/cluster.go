@@ -92,7 +92,7 @@ func (s *invocation) load(ctx context.Context, want wants) (*cluster, error) {
 	if want.nodes {
 		nodes = preflight.WatchNodes(group, sources)
 	}
-	if c.preflight, err = preflight.New(s.config, nodes, c.Charged); err != nil {
+	if c.preflight, err = preflight.New(s.config, preflight.Known{Nodes: nodes, Charged: c.Charged}); err != nil {
 		return nil, err
 	}
 	go group.Run(ctx)

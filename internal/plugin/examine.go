@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, 
 	d.examineBudgets(w, pod)
 	switch {
 	case stored.Pin != nil && stored.ActivePin(time.Now()) != nil:
-		d.add(warning, string(v1alpha1.ReasonRolledBack), name, "the recommendation has failed, and an earlier size is pinned")
+		d.examinePin(name, stored)
 	case w.VPA.Status.Recommendation != nil:
 		change := model.Change{Pod: pod, Method: v1alpha1.MethodEvict, Size: w.Judge.Verdict(pod.Shape).Expected}
 		result := c.preflight.Try(ctx, []model.Change{change})
@@ -60,6 +61,18 @@ func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, 
 		for i := range result.Proofs {
 			d.weigh(w, &result.Proofs[i])
 		}
+	}
+}
+
+// examinePin stands in for a dry run, which would only get the pinned size.
+func (d *diagnosis) examinePin(name string, stored *v1alpha1.Status) {
+	switch pin := stored.Pin; {
+	case pin.RollsBack():
+		d.add(warning, string(v1alpha1.ReasonRolledBack), name, "the recommendation has failed, and an earlier size is pinned")
+	case pin.Is(v1alpha1.PinRefused):
+		d.add(unsafe, string(cmp.Or(stored.Reason, v1alpha1.ReasonPreflightRefused)), name, "%s", cmp.Or(stored.Message, "the recommended size is refused"))
+	default:
+		d.add(warning, string(v1alpha1.ReasonShrinkingStopped), name, "shrinking has stopped, so new pods get %s", sizing.Describe(pin.Size))
 	}
 }
 

@@ -32,7 +32,7 @@ func giveBackAll(ctx context.Context, env *cli.Env) error {
 		return client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(env.Scope.Namespace).List(ctx, options)
 	})
 	undo := model.Action{Verb: model.Undo}
-	err = all.EachListItem(ctx, metav1.ListOptions{FieldSelector: env.Scope.Fields}, func(object runtime.Object) error {
+	err = all.EachListItem(ctx, *env.Scope.Apply(metav1.ListOptions{}), func(object runtime.Object) error {
 		if meta, ok := object.(*metav1.PartialObjectMetadata); ok {
 			if p := pods.Trim(&corev1.Pod{ObjectMeta: meta.ObjectMeta}); p.Detached() && !p.Terminating {
 				env.Log.Info("Giving a pod back", "pod", p.Namespace+"/"+p.Name, "replicaSet", p.Owner.Name)

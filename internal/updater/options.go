@@ -130,8 +130,8 @@ func (o *Options) check(f *cli.Flags) {
 	}
 }
 
-// doubts names the values that are valid, and most likely a slip.
-func (o *Options) doubts() (found []string) {
+// warnings names the values that are valid, and most likely a slip.
+func (o *Options) warnings() (found []string) {
 	p := &o.policy
 	if share := p.Thresholds.MinChange; share > 1 {
 		found = append(found, fmt.Sprintf("--pod-update-threshold is a share, so %v means %v%%; for %[1]v%%, give %[3]v", share, share*100, share/100))

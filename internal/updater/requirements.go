@@ -58,6 +58,8 @@ func permissions(env *cli.Env, o *Options) (required []startup.Permission, usefu
 	}
 	if o.breaker && o.preflight {
 		required = append(required, may("", "resourcequotas", "", ns, "list"))
+	} else if o.breaker && o.rollback && !o.policy.Shadow {
+		useful = append(useful, startup.Optional{Permission: may("", "resourcequotas", "", ns, "list"), Otherwise: "no rollback can replace a pod"})
 	}
 	if o.NodeFit() {
 		required = append(required, preflight.NodePermission)

@@ -66,8 +66,8 @@ func (o *Options) run(ctx context.Context, env *cli.Env) error {
 	if o.giveBack {
 		return giveBackAll(ctx, env)
 	}
-	for _, doubt := range o.doubts() {
-		env.Log.Info("Warning: " + doubt)
+	for _, warning := range o.warnings() {
+		env.Log.Info("Warning: " + warning)
 	}
 	u := &updater{env: env, options: o, cfg: o.Engine(env.Namespace), inbox: newInbox(), progress: health.NewProgress(hangAfter)}
 	if err := checkCluster(ctx, env, o); err != nil {
@@ -126,7 +126,14 @@ func (u *updater) connect(ctx context.Context, o *Options) error {
 	if o.NodeFit() {
 		u.nodes = preflight.WatchNodes(env.Caches, env.Sources)
 	}
-	if u.preflight, err = preflight.New(env.REST, u.nodes, u.Charged); err != nil {
+	known := preflight.Known{Nodes: u.nodes, Charged: u.Charged, Controller: u.Owners.Controller}
+	// With the right to list alone, each dry run asks for the quotas.
+	if missing, err := env.Checker.Missing(ctx, preflight.QuotaPermission(env.Scope.Namespace)); err != nil {
+		return err
+	} else if len(missing) == 0 && o.breaker && o.preflight {
+		known.Quotas = preflight.WatchQuotas(env.Caches, env.Sources, env.Scope)
+	}
+	if u.preflight, err = preflight.New(env.REST, known); err != nil {
 		return err
 	}
 	if u.prometheus, err = measure.New(o.prometheus); err != nil {

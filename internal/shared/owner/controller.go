@@ -92,6 +92,8 @@ func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name 
 type Controller struct {
 	Ref Ref
 	UID types.UID
+	// Generation counts the changes of a built-in controller's spec.
+	Generation int64
 	// Parent is the controller's own controller, if it has one.
 	Parent   Ref
 	Selector labels.Selector

@@ -92,12 +92,13 @@ func trimController(object runtime.Object) *Controller {
 
 func newController(kind string, o metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, replicas *int32) *Controller {
 	c := &Controller{
-		Ref:      NewRef(o.GetNamespace(), "", kind, o.GetName()),
-		UID:      o.GetUID(),
-		Parent:   RefOf(o),
-		Selector: selectorOf(selector),
-		Desired:  ptr.Deref(replicas, 1),
-		Deleting: o.GetDeletionTimestamp() != nil,
+		Ref:        NewRef(o.GetNamespace(), "", kind, o.GetName()),
+		UID:        o.GetUID(),
+		Generation: o.GetGeneration(),
+		Parent:     RefOf(o),
+		Selector:   selectorOf(selector),
+		Desired:    ptr.Deref(replicas, 1),
+		Deleting:   o.GetDeletionTimestamp() != nil,
 	}
 	if _, owned := c.Parent.Builtin(); !owned && template != nil {
 		c.Declared, c.Misplaced = sizing.Of(template.Spec.Containers), annotations.Misplaced(o.GetAnnotations(), o.GetLabels())

@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,12 +73,15 @@ type Optional struct {
 type Checker struct {
 	client *authorizationclient.AuthorizationV1Client
 	log    logr.Logger
+
+	mu    sync.Mutex
+	rules map[string][]rbacv1.PolicyRule // by namespace
 }
 
 // New returns a Checker for the identity in config.
 func New(config *rest.Config, log logr.Logger) (*Checker, error) {
 	client, err := authorizationclient.NewForConfig(apiclient.Unthrottled(apiclient.NoRetries(config)))
-	return &Checker{client: client, log: log}, err
+	return &Checker{client: client, log: log, rules: map[string][]rbacv1.PolicyRule{}}, err
 }
 
 // RequireCRD returns an error with the remedy unless the resource is served.
@@ -166,6 +171,9 @@ func (c *Checker) Missing(ctx context.Context, permissions ...Permission) (missi
 
 func (c *Checker) denied(ctx context.Context, p Permission) (verbs []string, _ error) {
 	for _, verb := range p.Verbs {
+		if c.listed(ctx, p, verb) {
+			continue
+		}
 		review, err := c.client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 				Verb: verb, Group: p.Resource.Group, Resource: p.Resource.Resource, Subresource: p.Subresource,

@@ -56,6 +56,7 @@ type Cache[T any] struct {
 	onChange func(before, after *T)
 	restart  chan struct{}
 	absent   atomic.Bool
+	watching atomic.Bool
 
 	mu      sync.RWMutex
 	values  values[T]
@@ -136,6 +137,9 @@ func (c *Cache[T]) Live() bool { return c.Synced() && !c.Stale() }
 
 // Available reports whether an optional resource is installed, and may be read.
 func (c *Cache[T]) Available() bool { return c.Synced() && !c.absent.Load() }
+
+// Watching reports whether a watch is open right now. Unlike Stale, it has no grace period.
+func (c *Cache[T]) Watching() bool { return c.watching.Load() }
 
 // RestartWatch replaces the watch with a new one from the last resource
 // version seen. It neither lists again nor cuts a backoff short.

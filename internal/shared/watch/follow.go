@@ -119,6 +119,7 @@ func (f *feed[O, T]) receiveList(ctx context.Context, events apiwatch.Interface)
 func (f *feed[O, T]) receiveChanges(ctx context.Context, events apiwatch.Interface) error {
 	silence, settling := time.NewTimer(maxSilence), time.After(f.settle)
 	ifClosed := errClosedAtOnce
+	defer f.cache.watching.Store(false)
 	for {
 		select {
 		case <-ctx.Done():
@@ -130,6 +131,7 @@ func (f *feed[O, T]) receiveChanges(ctx context.Context, events apiwatch.Interfa
 		case <-settling:
 			ifClosed = nil
 			f.cache.freshness.Regained()
+			f.cache.watching.Store(true)
 		case event, open := <-events.ResultChan():
 			if !open {
 				return ifClosed

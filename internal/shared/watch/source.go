@@ -28,7 +28,8 @@ type Filter struct {
 	Labels, Fields string
 }
 
-func (f Filter) apply(options metav1.ListOptions) *metav1.ListOptions {
+// Apply returns the options with the filter's selectors.
+func (f Filter) Apply(options metav1.ListOptions) *metav1.ListOptions {
 	options.LabelSelector, options.FieldSelector = f.Labels, f.Fields
 	for _, namespace := range f.IgnoredNamespaces {
 		if options.FieldSelector != "" {
@@ -92,7 +93,7 @@ func (c *Client) endpoint(config *rest.Config, resource schema.GroupVersionResou
 	return func(options metav1.ListOptions) *rest.Request {
 		return client.Get().MaxRetries(0).
 			NamespaceIfScoped(filter.Namespace, filter.Namespace != "").Resource(resource.Resource).
-			SpecificallyVersionedParams(filter.apply(options), metav1.ParameterCodec, metav1.SchemeGroupVersion)
+			SpecificallyVersionedParams(filter.Apply(options), metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}
 }
 

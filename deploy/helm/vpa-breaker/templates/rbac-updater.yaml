@@ -4,6 +4,8 @@
 {{- $scope := get $flags "vpa-object-namespace" }}
 {{- $preflight := not (has "false" (list (get $flags "breaker") (get $flags "preflight"))) }}
 {{- $acts := not $server.shadow }}
+{{- /* A rollback makes a dry run whatever --preflight says. */}}
+{{- $dryRuns := or $preflight (and $acts (not (has "false" (list (get $flags "breaker") (get $flags "rollback"))))) }}
 
 {{ include "vpa-breaker.grant" (list . "updater" "workloads" $scope) }}
   {{- include "vpa-breaker.ownerRules" . | nindent 2 }}
@@ -12,8 +14,8 @@
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [vpa-breaker.io], resources: [resizepolicies], verbs: [list, watch]}
-  {{- if $preflight }}
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+  {{- if $dryRuns }}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   {{- if include "vpa-breaker.createsPods" . }}
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   {{- end }}
@@ -27,7 +29,7 @@
   {{- if include "vpa-breaker.maySurge" . }}
   {{- include "vpa-breaker.ownershipRules" . | nindent 2 }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
-  {{- if not $preflight }}
+  {{- if not $dryRuns }}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   {{- end }}
   {{- end }}

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/dryrun"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
@@ -41,23 +42,23 @@ var errGone = errors.New("gone")
 
 // Runner is safe for concurrent use.
 type Runner struct {
-	client  kubernetes.Interface
-	pace    *calls.Pacer
-	nodes   *Nodes
-	charged func(namespace string) ledger.Footprint
+	client kubernetes.Interface
+	pace   *calls.Pacer
+	known  Known
+	// templates holds those of ReplicaSets, by specVersion.
+	templates *lru.Cache
 
 	mu       sync.Mutex
 	deniedAt map[string]time.Time
 }
 
-// New returns a runner. With nil nodes it does not check node fit. charged
-// returns the least that a namespace's pods are charged in a quota.
-func New(config *rest.Config, nodes *Nodes, charged func(namespace string) ledger.Footprint) (*Runner, error) {
+// New returns a runner.
+func New(config *rest.Config, known Known) (*Runner, error) {
 	client, err := calls.Client(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{client: client, pace: calls.NewPacer(config, timeout), nodes: nodes, charged: charged, deniedAt: map[string]time.Time{}}, nil
+	return &Runner{client: client, pace: calls.NewPacer(config, timeout), known: known, templates: lru.New(keptTemplates), deniedAt: map[string]time.Time{}}, nil
 }
 
 // batch shares the reads of one workload's round.
@@ -136,8 +137,8 @@ func (b *batch) proveEviction(ctx context.Context, change model.Change) (model.P
 		}
 		return proof, err
 	}
-	proof.Trial, proof.Misfit = pods.Trim(trial), b.nodes.Misfit(trial)
-	proof.InsteadPasses = proof.Misfit != "" && change.Instead != nil && b.nodes.Misfit(withSize(trial, change.Instead)) == ""
+	proof.Trial, proof.Misfit = pods.Trim(trial), b.known.Nodes.Misfit(trial)
+	proof.InsteadPasses = proof.Misfit != "" && change.Instead != nil && b.known.Nodes.Misfit(withSize(trial, change.Instead)) == ""
 	if proof.Misfit == "" {
 		if proof.Crowded, err = b.crowded(ctx, change.Pod, trial); err != nil {
 			return proof, err

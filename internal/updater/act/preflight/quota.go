@@ -152,6 +152,9 @@ func (b *batch) inferTrial(ctx context.Context, proof *model.Proof, sent *corev1
 
 // headroom lists what the replacement would be charged to.
 func (b *batch) headroom(ctx context.Context, old *pods.Pod, trial *corev1.Pod, refusal *exceeded) ([]model.Headroom, error) {
+	if refusal.quota.Name == "" && b.known.Quotas.none(old.Namespace) {
+		return nil, nil
+	}
 	if b.quotas == nil {
 		quotas, err := calls.Do(ctx, b.pace, func(ctx context.Context) (*corev1.ResourceQuotaList, error) {
 			return b.client.CoreV1().ResourceQuotas(old.Namespace).List(ctx, metav1.ListOptions{})
@@ -161,7 +164,7 @@ func (b *batch) headroom(ctx context.Context, old *pods.Pod, trial *corev1.Pod, 
 		}
 		b.quotas = quotas
 		if len(quotas.Items) > 0 {
-			b.floor = b.charged(old.Namespace)
+			b.floor = b.known.Charged(old.Namespace)
 		}
 	}
 	before := withSize(trial, old.Spec)

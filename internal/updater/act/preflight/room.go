@@ -19,10 +19,10 @@ import (
 // crowded says why a DaemonSet's pod has no room to grow on its node. It would stay
 // Pending, or preempt others. The cache has neither a pod's node nor every pod, so this asks.
 func (b *batch) crowded(ctx context.Context, old *pods.Pod, trial *corev1.Pod) (string, error) {
-	if b.nodes == nil || old.Owner.Kind != owner.DaemonSet || otherScheduler(trial) {
+	if b.known.Nodes == nil || old.Owner.Kind != owner.DaemonSet || otherScheduler(trial) {
 		return "", nil
 	}
-	node, need, had := b.nodes.cache.Get("", old.Identity), requestsOf(trial), requestsOf(withSize(trial, old.Spec))
+	node, need, had := b.known.Nodes.cache.Get("", old.Identity), requestsOf(trial), requestsOf(withSize(trial, old.Spec))
 	if node == nil || need.CPU <= had.CPU && need.Memory <= had.Memory {
 		return "", nil
 	}

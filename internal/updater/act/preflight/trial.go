@@ -23,7 +23,7 @@ import (
 // own, or nil if its template does not tell.
 type builder func(old *pods.Pod) *corev1.Pod
 
-// trialPod builds a replacement from a template read just now, else from the live pod.
+// trialPod builds a replacement from its controller's template, else from the live pod.
 func (b *batch) trialPod(ctx context.Context, old *pods.Pod) (*corev1.Pod, error) {
 	build, known := b.builders[old.Owner]
 	if !known {
@@ -93,8 +93,8 @@ func (b *batch) readTemplate(ctx context.Context, old *pods.Pod) (builder, error
 	}
 	switch ref.Kind {
 	case owner.ReplicaSet:
-		set, err := get(ctx, b, apps.ReplicaSets(ns).Get, name)
-		return func(*pods.Pod) *corev1.Pod { return fromTemplate(&set.Spec.Template) }, err
+		template, err := b.replicaSetTemplate(ctx, ref, old)
+		return func(*pods.Pod) *corev1.Pod { return fromTemplate(template) }, err
 	case owner.ReplicationController:
 		rc, err := get(ctx, b, b.client.CoreV1().ReplicationControllers(ns).Get, name)
 		return func(*pods.Pod) *corev1.Pod { return fromTemplate(rc.Spec.Template) }, err
