@@ -18,6 +18,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/proc"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/apiclient"
 )
 
 // startDiscarding runs this program again, as a client with the watches that a server has opened.
@@ -53,7 +54,7 @@ func discard(kubeconfig string, watches []string) error {
 	if err != nil {
 		return err
 	}
-	client, err := corev1client.NewForConfig(config)
+	client, err := corev1client.NewForConfig(apiclient.Unthrottled(config))
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func discard(kubeconfig string, watches []string) error {
 			return err
 		}
 		events, err := client.RESTClient().Get().RequestURI(watch).Param("resourceVersion", now.ResourceVersion).
-			SetHeader("Accept", runtime.ContentTypeProtobuf, runtime.ContentTypeJSON).Stream(ctx)
+			SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON).Stream(ctx)
 		if err != nil {
 			return err
 		}
