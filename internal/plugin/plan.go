@@ -165,6 +165,6 @@ func (p *planner) line(ctx context.Context, key types.NamespacedName) (*planLine
 	if line.Due = len(due); line.Held == nil {
 		line.Disrupted = line.Due
 	}
-	line.Risks = append(line.Risks, risksOf(w, due, was.created)...)
+	line.Risks = append(line.Risks, risksOf(w, due, was.created, p.Owners.Conditions(key))...)
 	return line, nil
 }

@@ -35,7 +35,7 @@ const (
 	young = 24 * time.Hour
 )
 
-func risksOf(w *assessment, due []model.Candidate, created time.Time) (risks []risk) {
+func risksOf(w *assessment, due []model.Candidate, created time.Time, conditions []vpav1.VerticalPodAutoscalerCondition) (risks []risk) {
 	if conflict := w.Conflict(); conflict.Set() {
 		risks = append(risks, risk{sharedWithHPA, conflict.Message})
 	}
@@ -52,7 +52,7 @@ func risksOf(w *assessment, due []model.Candidate, created time.Time) (risks []r
 		risks = append(risks, risk{steepCut, "a request falls by half or more; maxShrinkPercent in a ResizePolicy makes that several steps"})
 	}
 	since := created
-	for _, c := range w.VPA.Status.Conditions {
+	for _, c := range conditions {
 		if c.Type == vpav1.RecommendationProvided {
 			since = cmp.Or(c.LastTransitionTime.Time, since)
 		}

@@ -1,6 +1,7 @@
 package updater
 
 import (
+	"cmp"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,25 +16,31 @@ type inbox struct {
 	ready chan struct{}
 
 	mu sync.Mutex
-	// mail holds a record for a workload whose record changed, else nil. It is nil
-	// itself while this process does not lead.
-	mail map[types.NamespacedName]*engine.Record
+	// mail is nil while this process does not lead.
+	mail map[types.NamespacedName]news
+}
+
+// news is what has changed of one workload. The zero value says that only its recommendation has.
+type news struct {
+	other bool
+	// record is set if that has changed.
+	record *engine.Record
 }
 
 func newInbox() *inbox { return &inbox{ready: make(chan struct{}, 1)} }
 
-func (i *inbox) wake(key types.NamespacedName) { i.post(key, nil) }
-func (i *inbox) notice(record *engine.Record)  { i.post(record.Key, record) }
+func (i *inbox) moved(key types.NamespacedName) { i.post(key, news{}) }
+func (i *inbox) wake(key types.NamespacedName)  { i.post(key, news{other: true}) }
+func (i *inbox) notice(record *engine.Record)   { i.post(record.Key, news{record: record}) }
 
-func (i *inbox) post(key types.NamespacedName, record *engine.Record) {
+func (i *inbox) post(key types.NamespacedName, n news) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.mail == nil {
 		return
 	}
-	if record != nil || i.mail[key] == nil {
-		i.mail[key] = record
-	}
+	old := i.mail[key]
+	i.mail[key] = news{other: n.other || old.other, record: cmp.Or(n.record, old.record)}
 	select {
 	case i.ready <- struct{}{}:
 	default:
@@ -44,11 +51,11 @@ func (i *inbox) post(key types.NamespacedName, record *engine.Record) {
 func (i *inbox) open() { i.take() }
 
 // take returns the mail so far, and keeps collecting.
-func (i *inbox) take() map[types.NamespacedName]*engine.Record {
+func (i *inbox) take() map[types.NamespacedName]news {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	mail := i.mail
-	i.mail = map[types.NamespacedName]*engine.Record{}
+	i.mail = map[types.NamespacedName]news{}
 	return mail
 }
 

@@ -135,11 +135,14 @@ func (f forgetter) Removed(key types.NamespacedName) {
 }
 
 func (u *updater) deliver(e *engine.Engine) {
-	for key, record := range u.inbox.take() {
-		if record == nil {
+	for key, news := range u.inbox.take() {
+		switch {
+		case news.record != nil:
+			e.Notice(news.record, time.Now())
+		case news.other:
 			e.Wake(key)
-		} else {
-			e.Notice(record, time.Now())
+		default:
+			e.Moved(key, u.Owners.Recommendation(key), time.Now())
 		}
 	}
 }

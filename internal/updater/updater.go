@@ -107,7 +107,8 @@ func (u *updater) connect(ctx context.Context, o *Options) error {
 	env := u.env
 	var err error
 	u.View, err = view.New(ctx, env.Caches, env.Sources, view.Config{
-		REST: env.REST, Scope: env.Scope, OnChange: u.inbox.wake, OnDetached: func() { u.inbox.wake(u.cfg.Cluster) }, KeepsPolicies: true, Log: env.Log,
+		REST: env.REST, Scope: env.Scope, OnChange: u.inbox.wake, OnMove: u.inbox.moved,
+		OnDetached: func() { u.inbox.wake(u.cfg.Cluster) }, KeepsPolicies: true, Log: env.Log,
 	})
 	if err != nil {
 		return err
@@ -160,7 +161,7 @@ func (u *updater) watchRecords() {
 		notice(after)
 	})
 	if !u.cfg.Policy.Shadow {
-		store.Watch(env.Caches, env.Sources, v1alpha1.Resource.Resource, env.Scope, func(_, o *store.Object) {
+		store.Follow(env.Caches, env.Sources, env.Scope, func(o *store.Object) {
 			if o.Key != cluster {
 				notice(o)
 			}

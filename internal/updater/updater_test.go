@@ -32,11 +32,12 @@ func TestInboxHoldsTheLatestRecordOfEachWorkload(t *testing.T) {
 		i.wake(web)
 	}
 	i.wake(db)
+	i.moved(db)
 
 	if len(i.ready) != 1 {
 		t.Error("the loop is not told of the mail")
 	}
-	if mail := i.take(); len(mail) != 2 || mail[web] != latest || mail[db] != nil {
+	if mail := i.take(); len(mail) != 2 || mail[web].record != latest || mail[db] != (news{other: true}) {
 		t.Errorf("got %v", mail)
 	}
 	if mail := i.take(); len(mail) > 0 {

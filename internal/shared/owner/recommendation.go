@@ -14,6 +14,8 @@ type VPA struct {
 	*vpav1.VerticalPodAutoscaler
 	// recommendation is JSON that is known to decode, or nil.
 	recommendation []byte
+	// conditions is JSON too. The servers never read it.
+	conditions []byte
 }
 
 // WithTargets returns the VPA with the targets of its recommendation, which is all that a size depends on.

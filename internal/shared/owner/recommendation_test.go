@@ -48,7 +48,7 @@ func FuzzRecommendation(f *testing.F) {
 		}
 		raw, _ = utiljson.Marshal(tree)
 		want, wantErr := DecodeVPA(raw)
-		got, err := decodeLean(raw)
+		got, err := decodeLean(raw, nil)
 		if (err == nil) != (wantErr == nil) && (err != nil || !bytes.Contains(raw, []byte("uncappedTarget"))) {
 			t.Fatalf("got %v, want %v", err, wantErr)
 		}
@@ -58,7 +58,7 @@ func FuzzRecommendation(f *testing.F) {
 		for i := range want.Status.Recommendation.ContainerRecommendations {
 			want.Status.Recommendation.ContainerRecommendations[i].UncappedTarget = nil
 		}
-		if !equality.Semantic.DeepEqual(got.WithBounds().Status, want.Status) {
+		if !equality.Semantic.DeepEqual(got.WithBounds().Status.Recommendation, want.Status.Recommendation) {
 			t.Errorf("got %v, want %v", got.WithBounds().Status.Recommendation, want.Status.Recommendation)
 		}
 	})
@@ -68,4 +68,34 @@ func FuzzRecommendation(f *testing.F) {
 func TestARecommendationHasNoFieldThatIsNotRead(t *testing.T) {
 	expect(t, "fields for the pod", reflect.TypeFor[vpav1.RecommendedPodResources]().NumField(), 1)
 	expect(t, "fields for a container", reflect.TypeFor[vpav1.RecommendedContainerResources]().NumField(), 5)
+}
+
+func TestOnlyAChangeOfTheStatusAloneIsAMove(t *testing.T) {
+	scenario(t, func(t *testing.T, s *apiServer) {
+		for _, version := range []struct {
+			metadata, target, cpu string
+			moves                 bool
+		}{
+			{"uid: a, generation: 1", "web", "1", false},
+			{"uid: a, generation: 1", "web", "2", true},
+			{"uid: a, generation: 1, annotations: {other: x}", "web", "3", true},
+			{"uid: a, generation: 1", "web", "fast", false},
+			{"uid: a, generation: 1", "web", "3", false},
+			{"uid: a, generation: 2", "db", "3", false},
+			{"uid: b, generation: 2", "web", "3", false},
+			{"uid: b, generation: 2, labels: {a: b}", "web", "3", false},
+			{"uid: b, generation: 2, labels: {a: b}, annotations: {vpa-breaker.io/pause: 'true'}", "web", "3", false},
+		} {
+			s.moved = 0
+			s.send("MODIFIED", "VerticalPodAutoscaler", "namespace: a, name: web, "+version.metadata, "spec: {targetRef: {kind: Deployment, name: "+version.target+
+				"}}, status: {recommendation: {containerRecommendations: [{target: {cpu: "+version.cpu+"}}]}}")
+			if _, woken := s.take(); (s.moved == 1) != version.moves || woken["web"] == version.moves {
+				t.Errorf("%+v: %d moves, woken %v", version, s.moved, woken)
+			}
+			if vpa := s.VPA("a", "web"); version.cpu != "fast" {
+				expect(t, "target", vpa.Spec.TargetRef.Name, version.target)
+				expect(t, "CPU", vpa.Status.Recommendation.ContainerRecommendations[0].Target.Cpu().String(), version.cpu)
+			}
+		}
+	})
 }

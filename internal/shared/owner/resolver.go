@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/rest"
 
@@ -47,6 +48,8 @@ type Config struct {
 	// controller or a LimitRange may affect, a deleted VPA too. It is called from
 	// several goroutines, may call the Resolver, and must not block.
 	OnChange func(vpa types.NamespacedName)
+	// OnMove, if set, takes its place for a VPA of which only the status has changed.
+	OnMove func(vpa types.NamespacedName)
 	// OnDelete, if set, is called in the same way for each VPA that is deleted.
 	OnDelete func(vpa types.NamespacedName)
 	// Amend, if set, changes each VPA as it is read.
@@ -95,10 +98,11 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, config C
 		Resource: VPAResource.Resource,
 		Source:   client.Custom(VPAResource, config.Scope),
 		Trim: func(object *watch.JSON) *VPA {
-			vpa := trimVPA(object)
-			if config.Amend != nil {
-				config.Amend(vpa.VerticalPodAutoscaler)
+			if config.Amend == nil {
+				return trimVPA(object, r.vpas.Get(object.Namespace, object.Name))
 			}
+			vpa := trimVPA(object, nil)
+			config.Amend(vpa.VerticalPodAutoscaler)
 			return vpa
 		},
 		Indexes: map[string]func(*VPA) string{
@@ -134,6 +138,22 @@ func (r *Resolver) VPA(namespace, name string) *vpav1.VerticalPodAutoscaler {
 	return nil
 }
 
+// Recommendation returns a VPA's, or nil.
+func (r *Resolver) Recommendation(vpa types.NamespacedName) *vpav1.RecommendedPodResources {
+	if v := r.VPA(vpa.Namespace, vpa.Name); v != nil {
+		return v.Status.Recommendation
+	}
+	return nil
+}
+
+// Conditions returns a VPA's. What cannot be decoded is left out.
+func (r *Resolver) Conditions(vpa types.NamespacedName) (conditions []vpav1.VerticalPodAutoscalerCondition) {
+	if v := r.vpas.Get(vpa.Namespace, vpa.Name); v != nil && utiljson.Unmarshal(v.conditions, &conditions) == nil {
+		return conditions
+	}
+	return nil
+}
+
 // VPAs returns every VPA, in no order.
 func (r *Resolver) VPAs() []*vpav1.VerticalPodAutoscaler { return bare(r.vpas.List()) }
 
@@ -158,6 +178,10 @@ func (r *Resolver) Limits(namespace string) sizing.Limits {
 }
 
 func (r *Resolver) vpaChanged(before, after *VPA) {
+	if r.config.OnMove != nil && after.differsInStatusAlone(before) {
+		r.config.OnMove(types.NamespacedName{Namespace: after.Namespace, Name: after.Name})
+		return
+	}
 	if after != nil {
 		// Asking also starts the read of a custom target.
 		if _, err := r.Target(after.VerticalPodAutoscaler); ProblemOf(err) == Misconfigured {

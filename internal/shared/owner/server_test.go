@@ -31,6 +31,7 @@ type apiServer struct {
 	reads   []string
 	woken   map[string]bool
 	deleted []string
+	moved   int
 }
 
 type reply struct {
@@ -73,7 +74,7 @@ func startServer(t *testing.T) *apiServer {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.woken[vpa.Name] = true
-	}, OnDelete: func(vpa types.NamespacedName) { s.deleted = append(s.deleted, vpa.Name) }})
+	}, OnDelete: func(vpa types.NamespacedName) { s.deleted = append(s.deleted, vpa.Name) }, OnMove: func(types.NamespacedName) { s.moved++ }})
 	if err != nil {
 		t.Fatal(err)
 	}

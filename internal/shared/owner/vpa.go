@@ -70,8 +70,8 @@ func DecodeVPA(raw []byte) (*vpav1.VerticalPodAutoscaler, error) {
 }
 
 // trimVPA keeps a VPA that does not fit its Go type as one with no target, so
-// that it governs nothing and Target can still say why.
-func trimVPA(object *watch.JSON) *VPA {
+// that it governs nothing and Target can still say why. before may be nil.
+func trimVPA(object *watch.JSON, before *VPA) *VPA {
 	meta := metav1.ObjectMeta{
 		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion, Generation: object.Generation,
 		CreationTimestamp: object.CreationTimestamp, DeletionTimestamp: object.DeletionTimestamp, Labels: object.Labels,
@@ -81,7 +81,11 @@ func trimVPA(object *watch.JSON) *VPA {
 			metav1.SetMetaDataAnnotation(&meta, key, value)
 		}
 	}
-	vpa, err := decodeLean(object.Raw)
+	var spec *vpav1.VerticalPodAutoscalerSpec
+	if before.hasSpecOf(&meta) {
+		spec = &before.Spec
+	}
+	vpa, err := decodeLean(object.Raw, spec)
 	if err != nil {
 		_, named := DecodeVPA(object.Raw)
 		vpa = &VPA{VerticalPodAutoscaler: &vpav1.VerticalPodAutoscaler{}}
@@ -91,10 +95,20 @@ func trimVPA(object *watch.JSON) *VPA {
 	return vpa
 }
 
-// decodeLean decodes the spec and the conditions, and checks the recommendation.
-func decodeLean(raw []byte) (*VPA, error) {
+// hasSpecOf reports whether v, which may be nil, has decoded the spec of another version.
+func (v *VPA) hasSpecOf(other *metav1.ObjectMeta) bool {
+	return v != nil && v.Spec.TargetRef != nil && v.UID == other.UID && v.Generation == other.Generation && v.Generation > 0
+}
+
+// differsInStatusAlone is false if either is nil.
+func (v *VPA) differsInStatusAlone(before *VPA) bool {
+	return v != nil && v.Spec.TargetRef != nil && before.hasSpecOf(&v.ObjectMeta) && maps.Equal(v.Labels, before.Labels) && maps.Equal(v.Annotations, before.Annotations)
+}
+
+// decodeLean decodes the spec, unless it is known, and checks the recommendation.
+func decodeLean(raw []byte, known *vpav1.VerticalPodAutoscalerSpec) (*VPA, error) {
 	vpa, s := &VPA{VerticalPodAutoscaler: &vpav1.VerticalPodAutoscaler{}}, jsonscan.New(raw)
-	spec, conditions := []byte("null"), []byte("null")
+	spec := []byte("null")
 	s.Object(func(key []byte) {
 		switch string(key) {
 		case "spec":
@@ -106,7 +120,7 @@ func decodeLean(raw []byte) (*VPA, error) {
 				case string(key) == "recommendation":
 					vpa.recommendation = bytes.Clone(s.Span(func() { readRecommendation(&s, false, false) }))
 				case string(key) == "conditions":
-					conditions = s.Raw()
+					vpa.conditions = bytes.Clone(s.Raw())
 				default:
 					s.Skip()
 				}
@@ -115,8 +129,12 @@ func decodeLean(raw []byte) (*VPA, error) {
 			s.Skip()
 		}
 	})
+	if known != nil {
+		vpa.Spec = *known
+		return vpa, s.End()
+	}
 	if err := cmp.Or(s.End(), jsonscan.CheckQuantities(spec, vpaQuantities["spec"])); err != nil {
 		return nil, err
 	}
-	return vpa, cmp.Or(utiljson.Unmarshal(spec, &vpa.Spec), utiljson.Unmarshal(conditions, &vpa.Status.Conditions))
+	return vpa, utiljson.Unmarshal(spec, &vpa.Spec)
 }

@@ -63,8 +63,7 @@ func (in Inputs) Limited() *vpav1.VerticalPodAutoscaler {
 	if err != nil {
 		return in.VPA
 	}
-	vpa := unbounded(in.VPA)
-	vpa.Status.Recommendation = capped
+	vpa := unbounded(in.VPA, capped)
 	for i := range capped.ContainerRecommendations {
 		rec := &capped.ContainerRecommendations[i]
 		least, _ := Container(in.Leeway.Least, rec.ContainerName)
@@ -98,8 +97,10 @@ func raise(rec *vpav1.RecommendedContainerResources, name corev1.ResourceName, f
 	}
 }
 
-func unbounded(vpa *vpav1.VerticalPodAutoscaler) *vpav1.VerticalPodAutoscaler {
-	vpa = vpa.DeepCopy()
+// unbounded returns a VPA with another recommendation, and no minAllowed or maxAllowed.
+func unbounded(vpa *vpav1.VerticalPodAutoscaler, rec *vpav1.RecommendedPodResources) *vpav1.VerticalPodAutoscaler {
+	vpa = new(*vpa)
+	vpa.Spec.ResourcePolicy, vpa.Status.Recommendation = vpa.Spec.ResourcePolicy.DeepCopy(), rec
 	if policy := vpa.Spec.ResourcePolicy; policy != nil {
 		for i := range policy.ContainerPolicies {
 			policy.ContainerPolicies[i].MinAllowed, policy.ContainerPolicies[i].MaxAllowed = nil, nil

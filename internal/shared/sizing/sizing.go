@@ -105,6 +105,8 @@ func (in Inputs) Processor() vpautil.RecommendationProcessor {
 	capping := vpautil.NewCappingRecommendationProcessor(in.Limits)
 	if in.Limits.Pod != nil {
 		capping = missingBounds{capping}
+	} else if in.Limits.Container == nil {
+		capping = uncapped{capping}
 	}
 	return podLevelProcessor{capping}
 }
@@ -116,7 +118,7 @@ func (in Inputs) pinned() *vpav1.VerticalPodAutoscaler {
 	if in.Pin == nil || in.VPA.Status.Recommendation == nil {
 		return in.Limited()
 	}
-	vpa := unbounded(in.VPA)
+	vpa := unbounded(in.VPA, in.VPA.Status.Recommendation.DeepCopy())
 	for i := range vpa.Status.Recommendation.ContainerRecommendations {
 		rec := &vpa.Status.Recommendation.ContainerRecommendations[i]
 		old, ok := Container(in.Pin, rec.ContainerName)

@@ -59,6 +59,30 @@ func Watch(group *watch.Group, client *watch.Client, name string, filter watch.F
 	})
 }
 
+// Follow is Watch for a caller that needs only the changes. It keeps no more than the names.
+func Follow(group *watch.Group, client *watch.Client, filter watch.Filter, onChange func(*Object)) {
+	type entry struct {
+		key  types.NamespacedName
+		news *Object // until it is handed on
+	}
+	watch.New(group, watch.Config[*watch.JSON, entry]{
+		Resource: v1alpha1.Resource.Resource,
+		Source:   client.Custom(v1alpha1.Resource, filter),
+		Trim: func(in *watch.JSON) *entry {
+			o := Decode(&in.ObjectMeta, in.Raw)
+			return &entry{o.Key, o}
+		},
+		OnChange: func(before, after *entry) {
+			if after == nil {
+				onChange(absent(before.key))
+				return
+			}
+			onChange(after.news)
+			after.news = nil
+		},
+	})
+}
+
 // Decode reads an object. Whatever is wrong with its status becomes Damage.
 func Decode(meta *metav1.ObjectMeta, raw []byte) *Object {
 	o := &Object{

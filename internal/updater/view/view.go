@@ -46,6 +46,8 @@ type Config struct {
 	Scope watch.Filter
 	// OnChange is called for each VPA whose snapshot may have changed. It must not block.
 	OnChange func(types.NamespacedName)
+	// OnMove, if set, takes its place where only a recommendation has changed.
+	OnMove func(types.NamespacedName)
 	// OnDetached, if set, is called for each change of a detached pod. It must not block.
 	OnDetached func()
 	// KeepsPolicies means that the caller runs a policies.Keeper.
@@ -89,7 +91,7 @@ type namespace struct {
 
 // New adds a view's caches to a group that is not running yet.
 func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Config) (*View, error) {
-	owners, err := owner.New(ctx, group, client, owner.Config{REST: cfg.REST, Scope: cfg.Scope, OnChange: cfg.OnChange, Amend: cfg.Amend, Log: cfg.Log})
+	owners, err := owner.New(ctx, group, client, owner.Config{REST: cfg.REST, Scope: cfg.Scope, OnChange: cfg.OnChange, OnMove: cfg.OnMove, Amend: cfg.Amend, Log: cfg.Log})
 	if err != nil {
 		return nil, err
 	}

@@ -117,7 +117,12 @@ func (j *Judge) judge(shape pods.Shape) Verdict {
 		return unchanged
 	}
 	// The webhook admits a pod that it cannot size unchanged, so expect just that.
-	sized, err := sizing.Apply(pod, j.in)
+	in := j.in
+	if in.Leeway != nil && sizing.CheckUnits(in.VPA) == nil {
+		// The leeway is applied already.
+		in.VPA, in.Leeway = vpa, nil
+	}
+	sized, err := sizing.Apply(pod, in)
 	if err != nil {
 		return unchanged
 	}

@@ -48,6 +48,13 @@ func (a *agenda) wakeAt(key types.NamespacedName, at time.Time) {
 	heap.Push(&a.timers, a.byKey[key])
 }
 
+// wakeBy sets a key's deadline, unless it has an earlier one.
+func (a *agenda) wakeBy(key types.NamespacedName, at time.Time) {
+	if t := a.byKey[key]; t == nil || t.at.After(at) {
+		a.wakeAt(key, at)
+	}
+}
+
 func (a *agenda) next(now time.Time) (types.NamespacedName, bool) {
 	for len(a.timers) > 0 && !a.timers[0].at.After(now) {
 		key := a.timers[0].key

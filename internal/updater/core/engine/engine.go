@@ -67,7 +67,9 @@ type Engine struct {
 	agenda          agenda
 	workloads       map[types.NamespacedName]*workload
 	// pasts is what is kept of the idle workloads, which are not among those.
-	pasts   map[types.NamespacedName]model.Past
+	pasts map[types.NamespacedName]model.Past
+	// calm holds the workloads that a small move of their recommendation leaves as they are.
+	calm    map[types.NamespacedName]*decide.Calm
 	cluster workload
 	world   model.World
 	api     apiHealth
@@ -104,6 +106,7 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 		cfg: cfg, source: source, report: report,
 		workloads: map[types.NamespacedName]*workload{},
 		pasts:     map[types.NamespacedName]model.Past{},
+		calm:      map[types.NamespacedName]*decide.Calm{},
 		slotless:  map[string]int{},
 		world:     model.World{FreshSince: now},
 	}
@@ -179,6 +182,15 @@ func (e *Engine) load(record *Record, now time.Time) {
 // Wake asks for a step of one workload, or of the cluster.
 func (e *Engine) Wake(key types.NamespacedName) { e.agenda.add(key) }
 
+// Moved is Wake for a VPA of which nothing but the recommendation has changed.
+func (e *Engine) Moved(key types.NamespacedName, rec *vpav1.RecommendedPodResources, now time.Time) {
+	if e.calm[key].Absorbs(&e.cfg.Policy, rec) {
+		e.agenda.wakeBy(key, now.Add(decide.CalmFor))
+	} else {
+		e.Wake(key)
+	}
+}
+
 // Notice takes a change of a stored record from a watch. The engine is their
 // author, so only damage, its repair, a deletion and a misplaced annotation are news.
 func (e *Engine) Notice(record *Record, now time.Time) {
@@ -216,7 +228,7 @@ func (e *Engine) Finish(receipt Receipt, now time.Time) {
 // Next takes one step. It returns false when there is none to take before
 // Deadline or the next event. The job, if any, is for the caller to run.
 func (e *Engine) Next(now time.Time) (*Job, bool) {
-	e.survey(now)
+	e.refreshWorld(now)
 	key, ok := e.agenda.next(now)
 	if !ok {
 		return nil, false
@@ -248,6 +260,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	// The cluster's status follows from the ledger, which any step may change.
 	defer e.Wake(e.cfg.Cluster)
 
+	delete(e.calm, key)
 	seen, exists := e.source.Workload(key)
 	if !exists || w.uid != "" && w.uid != seen.VPA.UID {
 		e.ledger.Remove(key, now)
@@ -284,6 +297,9 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	}
 	if job.Save != nil || job.Action.Verb != model.Nothing {
 		return job
+	}
+	if calm := decide.CalmAfter(&snapshot, &decision); calm != nil {
+		e.calm[key] = calm
 	}
 	// Most workloads are idle most of the time, and then take no memory here.
 	switch {

@@ -8,8 +8,8 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// survey brings the world and the ledger up to date, and wakes whom that concerns.
-func (e *Engine) survey(now time.Time) {
+// refreshWorld brings the world and the ledger up to date, and wakes whom that concerns.
+func (e *Engine) refreshWorld(now time.Time) {
 	conditions := e.source.Conditions()
 	world := WorldOf(conditions, e.cluster.damage)
 	world.API, world.FreshSince = e.api.hold(now), e.world.FreshSince

@@ -178,7 +178,7 @@ func (l *Ledger) namespace(name string) *scope {
 func (l *Ledger) CacheMissed() bool { return l.missed > 0 }
 
 // Grant says what a workload may do now. Call Dispatch first, so that those who
-// have waited are served before it.
+// have waited are served before it. From then on the ledger counts its namespace.
 func (l *Ledger) Grant(key types.NamespacedName, now time.Time) Grant {
 	ns := l.namespace(key.Namespace)
 	g := Grant{

@@ -1,0 +1,97 @@
+package decide
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Calm is a workload that needs no step for as long as its recommendation stays near its pods.
+// A recommender moves every recommendation each minute, and nearly all of those moves are such.
+type Calm struct {
+	// sizes are those of its pods. There are none in mode Off, where any recommendation will do.
+	sizes []v1alpha1.Size
+}
+
+// CalmFor is the longest that a move goes without a step. One is needed only where a step limit
+// or a pod's LimitRange makes a pod due that is just short of it by the recommendation itself.
+const CalmFor = 15 * time.Minute
+
+// CalmAfter returns nil unless a step has left a workload with nothing to do and nothing to wait for.
+func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
+	rest, m := d.State.Stored, &d.State.Memory
+	if pin := rest.PolicyPin; pin != nil && !pin.Exact() && !pin.Leeway.Unfinished {
+		rest.PolicyPin = nil
+	}
+	rest.Probation, rest.Recent = nil, nil
+	switch {
+	case d.Action.Verb != model.Nothing, d.Hold.Set(), d.Boosted > 0, d.Missing > 0, !model.AtRest(&rest), m.Unvetted:
+		return nil
+	case d.Activity == Off:
+		return &Calm{}
+	case d.Activity != AtRecommendation, m.Past.Worked == nil, snap.ShrinkGrant.Reason.State() == v1alpha1.StateOpen:
+		return nil
+	}
+	c, judge := &Calm{sizes: []v1alpha1.Size{m.Past.Worked}}, snap.Judge.Steered(d.State.Stored.PolicyPin, snap.Declared)
+	for _, p := range snap.Pods {
+		if !p.Live() {
+			continue
+		}
+		// For these the smallest move can count. A pod may be out of range by a cap, and by no more than a rounding.
+		if !p.Scheduled || p.OOMKilledSince(time.Time{}) != nil || judge.Verdict(p.Shape).Priority.OutsideRecommendedRange {
+			return nil
+		}
+		if !slices.ContainsFunc(c.sizes, func(s v1alpha1.Size) bool { return slices.Equal(s, p.Size) }) {
+			c.sizes = append(c.sizes, p.Size)
+		}
+	}
+	return c
+}
+
+// Absorbs reports whether a recommendation has every pod within its bounds, and too near its targets to be changed or vetted.
+func (c *Calm) Absorbs(cfg *model.Config, rec *vpav1.RecommendedPodResources) bool {
+	return c != nil && rec != nil && !slices.ContainsFunc(c.sizes, func(size v1alpha1.Size) bool { return distance(size, rec) >= cfg.Thresholds.MinChange })
+}
+
+// distance is at least the relative change by which a pod falls due. It is infinite
+// where a single request is out of bounds, or significantly off.
+func distance(size v1alpha1.Size, rec *vpav1.RecommendedPodResources) (sum float64) {
+	for _, name := range resources {
+		var off, requested float64
+		for _, r := range rec.ContainerRecommendations {
+			target, recommended := r.Target[name]
+			if !recommended || sizing.Only(size, r.ContainerName) == nil {
+				continue
+			}
+			has := float64(request(size, r.ContainerName, name))
+			if name == corev1.ResourceCPU {
+				has /= 1000
+			}
+			lower, upper := r.LowerBound[name], r.UpperBound[name]
+			by := math.Abs(target.AsApproximateFloat64() - has)
+			if has < lower.AsApproximateFloat64() || has > upper.AsApproximateFloat64() || by >= has*(sizing.Significant-sizing.Rounding) {
+				return math.Inf(1)
+			}
+			off, requested = off+by, requested+has
+		}
+		if requested > 0 {
+			sum += off / requested
+		}
+	}
+	// A recommendation for a third resource is left to a step.
+	for _, r := range rec.ContainerRecommendations {
+		for name := range r.Target {
+			if !slices.Contains(resources, name) {
+				return math.Inf(1)
+			}
+		}
+	}
+	return sum
+}
