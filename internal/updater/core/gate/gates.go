@@ -17,61 +17,53 @@ type Gate func(model.Facts, []model.Candidate) Verdict
 // gates is the policy, in order. The one that leaves no candidate gives the reason.
 var gates = []struct {
 	guard model.Guard
-	pass  Gate
+	// applies leaves out a gate of what the workload does not use, so that it has no Line.
+	applies func(*model.Facts) bool
+	pass    Gate
 }{
 	// Has a person asked us to stop, or tried to?
-	{"annotations", annotationsUnderstood},
-	{"pause", notPaused},
-	{"policies", unlessUrgent(policiesUnderstood)},
-	{"hold", unlessUrgent(notFixed)},
+	{"annotations", always, annotationsUnderstood},
+	{"pause", always, notPaused},
+	{"policies", steered, unlessUrgent(policiesUnderstood)},
+	{"hold", steered, unlessUrgent(notFixed)},
 	// Are the caches fresh, and does the webhook vouch for itself?
-	{model.GuardFreshCaches, cachesFresh},
-	{"lease", leaseFresh},
+	{model.GuardFreshCaches, always, cachesFresh},
+	{"lease", always, leaseFresh},
 	// Is the workload replacing its pods anyway?
-	{model.GuardRollout, each(notRollingOut)},
+	{model.GuardRollout, always, each(notRollingOut)},
 
 	// May this pod be touched at all?
-	{model.GuardDoNotDisrupt, each(leaveAlone)},
-	{"method", each(hasMethod)},
-	{"jobs", each(jobSurvives)},
+	{model.GuardDoNotDisrupt, always, each(leaveAlone)},
+	{"method", always, each(hasMethod)},
+	{"jobs", always, each(jobSurvives)},
 	// Would the change be for the better?
-	{model.GuardProbation, each(shrinkPatiently)},
-	{model.GuardImages, imagesAvailable},
-	{"refused", each(notRefused)},
-	{"preflight", preflightNotFailing},
-	{model.GuardMismatch, mismatchWaitedOut},
-	{"checks", unlessUrgent(checksPassed)},
+	{model.GuardProbation, always, each(shrinkPatiently)},
+	{model.GuardImages, always, imagesAvailable},
+	{"refused", always, each(notRefused)},
+	{"preflight", always, preflightNotFailing},
+	{model.GuardMismatch, always, mismatchWaitedOut},
+	{"checks", steered, unlessUrgent(checksPassed)},
 
 	// Whose turn is it, and how many can the workload spare?
-	{"last", lastGoLast},
-	{model.GuardCanary, canaryPassed},
-	{"window", withinWindow},
-	{"min-replicas", enoughReplicas},
-	{"budgets", withinBudgets},
-	{model.GuardOrder, inOrder},
-	{"tolerance", withinTolerance},
-	{model.GuardSurge, withinMaxSurge},
-	{model.GuardCanary, canaryFirst},
-	{model.GuardHourlyCap, withinHourlyCap},
+	{"last", steered, lastGoLast},
+	{model.GuardCanary, always, canaryPassed},
+	{"window", steered, withinWindow},
+	{"min-replicas", always, enoughReplicas},
+	{"budgets", always, withinBudgets},
+	{model.GuardOrder, always, inOrder},
+	{"tolerance", always, withinTolerance},
+	{model.GuardSurge, (*model.Facts).Surges, withinMaxSurge},
+	{model.GuardCanary, always, canaryFirst},
+	{model.GuardHourlyCap, always, withinHourlyCap},
 
 	// Is it the workload's turn?
-	{model.GuardShrinking, shrinksInWaves},
-	{model.GuardShrinking, each(aboveFloor)},
-	{"pace", paced},
-	{"slots", granted},
+	{model.GuardShrinking, always, shrinksInWaves},
+	{model.GuardShrinking, always, each(aboveFloor)},
+	{"pace", always, paced},
+	{"slots", always, granted},
 }
 
-// applies leaves out the gates of what the workload does not use.
-func applies(f *model.Facts, guard model.Guard) bool {
-	switch guard {
-	case model.GuardSurge:
-		return f.Surges()
-	case "policies", "hold", "checks", "last", "window":
-		return steered(f)
-	default:
-		return true
-	}
-}
+func always(*model.Facts) bool { return true }
 
 // Verdict is a gate's answer, or that of them all.
 type Verdict struct {
@@ -103,7 +95,7 @@ func Run(f model.Facts, candidates []model.Candidate) (Verdict, []Line) {
 	all, clock := Verdict{Passed: candidates}, f.Clock()
 	var lines []Line
 	for _, g := range gates {
-		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !applies(&f, g.guard) {
+		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !g.applies(&f) {
 			continue
 		}
 		v := g.pass(f, all.Passed)
@@ -138,15 +130,19 @@ func unless(hold model.Hold, candidates []model.Candidate) Verdict {
 
 // keep passes the candidates that have no hold, and gives the gravest of the others'.
 func keep(f *model.Facts, candidates []model.Candidate, holdOf func(*model.Candidate) model.Hold) Verdict {
-	v, clock := Verdict{Passed: slices.Clone(candidates)}, f.Clock()
-	v.Passed = slices.DeleteFunc(v.Passed, func(c model.Candidate) bool {
-		hold := holdOf(&c)
-		if hold.Set() && (!v.Hold.Set() || hold.Fault() && !v.Hold.Fault()) {
+	v, clock := Verdict{}, f.Clock()
+	for i := range candidates {
+		hold := holdOf(&candidates[i])
+		switch clock.WakeAt(hold.Until); {
+		case !hold.Set() && len(v.Passed) == i:
+			// Most gates hold no pod, and then copy none.
+			v.Passed = candidates[: i+1 : i+1]
+		case !hold.Set():
+			v.Passed = append(v.Passed, candidates[i])
+		case !v.Hold.Set(), hold.Fault() && !v.Hold.Fault():
 			v.Hold = hold
 		}
-		clock.WakeAt(hold.Until)
-		return hold.Set()
-	})
+	}
 	v.AskAgain = clock.Next
 	return v
 }
