@@ -40,10 +40,9 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 		}
 		spent := 0
 		for _, d := range w.history.disruptions {
-			if d.rollback {
-				continue
+			if !d.rollback {
+				spent++
 			}
-			spent++
 		}
 		for _, p := range w.pods {
 			// Whichever pod it is: the replacement's own successor counts too.

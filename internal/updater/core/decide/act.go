@@ -29,7 +29,8 @@ const (
 // probe needs the pin out of the way.
 func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, clock *model.Clock) (lifted bool) {
 	m := &f.Memory
-	if m.InRound = false; len(d.Due) == 0 {
+	m.InRound = false
+	if len(d.Due) == 0 {
 		m.Shadow = model.Wait{}
 	}
 	if !f.MayCall() {
@@ -39,7 +40,8 @@ func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, cl
 	unpinned := func(c *model.Candidate) bool {
 		pin := f.Stored.Pin
 		if f.Purpose == model.Probe && pin != nil && c.Replaces {
-			if lifted = true; !pin.Expires.IsZero() {
+			lifted = true
+			if !pin.Expires.IsZero() {
 				m.LiftedAt = f.Now
 			}
 		}
@@ -82,16 +84,22 @@ func dueRetry(f *model.Facts, v gate.Verdict, clock *model.Clock) *model.Candida
 	if retry == nil && len(v.Passed) == 0 {
 		retry = v.Uncaused
 	}
-	switch {
-	// A try that brings no proof, as when its pod has gone, must not be repeated at once.
-	case retry == nil, !clock.Reached(f.Memory.LastRetry.Add(time.Second)):
+	if retry == nil || !mayRetry(f, clock) {
 		return nil
-	case f.RetriesFull:
-		clock.WakeAt(f.Now.Add(model.SecondTry + time.Duration(f.Noise*float64(model.SecondTry))))
-		return nil
-	default:
-		return retry
 	}
+	return retry
+}
+
+// mayRetry paces the dry runs that hold no slot.
+func mayRetry(f *model.Facts, clock *model.Clock) bool {
+	// A try that brings no proof, as when its pod has gone, must not be repeated at once.
+	if !clock.Reached(f.Memory.LastRetry.Add(time.Second)) {
+		return false
+	}
+	if f.RetriesFull {
+		clock.WakeAt(f.Now.Add(model.SecondTry + time.Duration(f.Noise*float64(model.SecondTry))))
+	}
+	return !f.RetriesFull
 }
 
 func try(f *model.Facts, candidates ...model.Candidate) model.Action {

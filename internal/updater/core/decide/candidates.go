@@ -43,23 +43,23 @@ func nominate(f *model.Facts, clock *model.Clock) []model.Candidate {
 		return f.Memory.NoResize[c.Pod.UID].Until
 	}
 	slices.SortStableFunc(candidates, func(a, b model.Candidate) int {
-		// A pod whose resize was refused goes last, or it could starve the others.
-		byPriority := cmp.Or(refusedUntil(&a).Compare(refusedUntil(&b)), compare(b.Priority.Less(a.Priority), a.Priority.Less(b.Priority)))
+		byPriority := trueFirst(b.Priority.Less(a.Priority), a.Priority.Less(b.Priority))
 		// Under a policy a StatefulSet goes as its own rollouts do: its primary is most often the lowest.
 		if f.Policies != nil && a.Pod.Owner.Kind == "StatefulSet" && a.Pod.Owner == b.Pod.Owner {
-			byPriority = cmp.Or(refusedUntil(&a).Compare(refusedUntil(&b)), compare(pods.Lower(b.Pod.Name, a.Pod.Name), pods.Lower(a.Pod.Name, b.Pod.Name)))
+			byPriority = trueFirst(pods.Lower(b.Pod.Name, a.Pod.Name), pods.Lower(a.Pod.Name, b.Pod.Name))
 		}
+		// A pod whose resize was refused goes last, or it could starve the others.
+		byPriority = cmp.Or(refusedUntil(&a).Compare(refusedUntil(&b)), byPriority)
 		if f.Purpose != model.Update {
-			return cmp.Or(compare(broken(f, a.Pod), broken(f, b.Pod)), compare(a.Pod.Ready, b.Pod.Ready), byPriority)
+			return cmp.Or(trueFirst(broken(f, a.Pod), broken(f, b.Pod)), trueFirst(a.Pod.Ready, b.Pod.Ready), byPriority)
 		}
 		// Among equals a pod that crashes needs it most, and a Ready one proves most.
-		return cmp.Or(compare(a.Rescues(), b.Rescues()), byPriority, compare(a.Pod.CrashLooping(), b.Pod.CrashLooping()), compare(a.Pod.Ready, b.Pod.Ready))
+		return cmp.Or(trueFirst(a.Rescues(), b.Rescues()), byPriority, trueFirst(a.Pod.CrashLooping(), b.Pod.CrashLooping()), trueFirst(a.Pod.Ready, b.Pod.Ready))
 	})
 	return candidates
 }
 
-// compare puts the one that is true first.
-func compare(a, b bool) int {
+func trueFirst(a, b bool) int {
 	switch {
 	case a == b:
 		return 0

@@ -22,7 +22,8 @@ func forgetWhatIsPast(f *model.Facts, nothingDue bool, clock *model.Clock) {
 	f.Stored.Recent = model.Without(f.Stored.Recent, func(t v1alpha1.Tally) bool { return t.Count <= 0 || clock.Reached(t.At.Add(time.Hour)) })
 	f.Stored.History = model.Without(f.Stored.History, func(c v1alpha1.Change) bool { return clock.Reached(c.At.Add(model.HistoryKeptFor)) })
 	for uid, refused := range f.Memory.NoResize {
-		if clock.WakeAt(refused.Until); f.Pod(uid) == nil && f.SeesAllPods() || nothingDue && f.Stored.Disruptions == nil {
+		clock.WakeAt(refused.Until)
+		if f.Pod(uid) == nil && f.SeesAllPods() || nothingDue && f.Stored.Disruptions == nil {
 			delete(f.Memory.NoResize, uid)
 		}
 	}
@@ -34,7 +35,8 @@ func forgetWhatIsPast(f *model.Facts, nothingDue bool, clock *model.Clock) {
 	if nothingDue {
 		f.Memory.Failed = nil
 	}
-	if clock.WakeAt(f.Memory.Surge.BarredUntil); nothingDue && f.Stored.Disruptions == nil && !f.Tripped() || !f.Surges() {
+	clock.WakeAt(f.Memory.Surge.BarredUntil)
+	if nothingDue && f.Stored.Disruptions == nil && !f.Tripped() || !f.Surges() {
 		f.Stored.NoSurge, f.Memory.Surge = "", model.SurgeMemory{}
 	}
 	if f.Stored.Disruptions != nil {
@@ -91,7 +93,8 @@ func ShrinkClaim(s *v1alpha1.Status) ledger.Claim {
 func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	s, m := &f.Stored, &f.Memory
 	m.Pending, m.PendingFor = d.Action.Verb, f.Purpose
-	if d.Quiet = !clock.Reached(m.Calls.RetryAt); !m.Calls.RetryAt.IsZero() {
+	d.Quiet = !clock.Reached(m.Calls.RetryAt)
+	if !m.Calls.RetryAt.IsZero() {
 		clock.WakeAt(m.Calls.RetryAt.Add(model.CallTimeout))
 	}
 	d.Claim.Fault, d.ShrinkClaim.Fault = model.FaultOf(s), verify.ShrinkFault(s)
@@ -109,7 +112,8 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 		!f.Now.Before(m.LastRound.Add(f.Config.Interval))
 
 	// The breaker may have opened or closed since it was judged.
-	if clock.WakeAt(s.Breaker.RetryAt.Time); !s.Breaker.ClosedAt.IsZero() {
+	clock.WakeAt(s.Breaker.RetryAt.Time)
+	if !s.Breaker.ClosedAt.IsZero() {
 		clock.WakeAt(s.Breaker.ClosedAt.Add(f.Config.ProbeBackoff().ResetAfter))
 	}
 	if !model.AtRest(s) || d.Due != nil {

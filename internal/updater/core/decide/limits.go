@@ -50,7 +50,8 @@ func limited(f *model.Facts, running v1alpha1.Size) *v1alpha1.Pin {
 		}) != nil
 	}
 	// A step that has ended at its limit is followed by another.
-	if leeway.Unfinished = was.Leeway.Unfinished; !sizing.Same(was.Size, pin.Size) {
+	leeway.Unfinished = was.Leeway.Unfinished
+	if !sizing.Same(was.Size, pin.Size) {
 		leeway.Unfinished = some(func(least, proven, _ int64) bool { return !above(proven, least) })
 	}
 	leeway.Unfinished = leeway.Unfinished && some(func(_, proven, recommended int64) bool { return above(proven, recommended) })

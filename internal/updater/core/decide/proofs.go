@@ -54,7 +54,8 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 			}
 			return
 		case !hold.Set():
-			if c.Proof, passed = c.Size, append(passed, c.Pod); proof.Trial != nil {
+			c.Proof, passed = c.Size, append(passed, c.Pod)
+			if proof.Trial != nil {
 				c.Proof = proof.Trial.Given(c.Size)
 			}
 		case len(passed) > 0 && (hold.Reason == v1alpha1.ReasonQuotaSettling || hold.Reason == v1alpha1.ReasonQuotaExceeded):

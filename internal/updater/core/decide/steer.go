@@ -32,7 +32,8 @@ func steer(f *model.Facts, clock *model.Clock) {
 		return
 	}
 	f.Stored = f.After(model.Event{Kind: model.Steered, PolicyPin: pin})
-	if f.Steer(); moved {
+	f.Steer()
+	if moved {
 		f.Memory.LiftedAt = f.Now
 	}
 }

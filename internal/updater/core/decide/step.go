@@ -147,7 +147,8 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 	var v gate.Verdict
 	v, d.Gates = gate.Run(*f, candidates)
 	d.Claim.Wanted, d.ShrinkClaim.Reserved, d.ShrinkClaim.Wanted = v.Wanted, v.Trial.Reserved, v.Trial.Wanted
-	if d.Hold = v.Hold; f.Target.Set() && f.Updates() {
+	d.Hold = v.Hold
+	if f.Target.Set() && f.Updates() {
 		d.Hold = f.Target
 	}
 	if v.Hold.Reason == v1alpha1.ReasonHourlyCapReached && f.Purpose == model.Update {

@@ -16,17 +16,18 @@ import (
 // vet asks whether a new pod would be refused at the recommended size, when no
 // update is about to find out. A deploy or a drain would meet the same refusal.
 func vet(f *model.Facts, v gate.Verdict, d *Decision, clock *model.Clock) {
-	m, past := &f.Memory, &f.Memory.Past
-	if missing := f.Missing(); missing != past.Missing && f.SeesAllPods() {
-		past.Missing, past.MissingSince = missing, f.Now
-	}
-	pinned := f.Stored.Pin.Is(v1alpha1.PinRefused)
 	if !f.SeesAllPods() {
 		return
 	}
+	m, past := &f.Memory, &f.Memory.Past
+	if missing := f.Missing(); missing != past.Missing {
+		past.Missing, past.MissingSince = missing, f.Now
+	}
+	pinned := f.Stored.Pin.Is(v1alpha1.PinRefused)
 	change, ok := vetted(f, d.Due)
 	if !ok || !mayPin(f) || !f.WantsDryRun() {
-		if m.Vet, m.Unvetted = (model.Wait{}), false; pinned {
+		m.Vet, m.Unvetted = model.Wait{}, false
+		if pinned {
 			setPin(f, "", nil)
 			past.Vetted = nil
 			clock.WakeAt(f.Now)
@@ -57,11 +58,7 @@ func vet(f *model.Facts, v gate.Verdict, d *Decision, clock *model.Clock) {
 	case !moved || sizing.Near(change.Instead, change.Size, sizing.Significant):
 		return
 	}
-	if !clock.Reached(m.LastRetry.Add(time.Second)) {
-		return
-	}
-	if f.RetriesFull {
-		clock.WakeAt(f.Now.Add(model.SecondTry + time.Duration(f.Noise*float64(model.SecondTry))))
+	if !mayRetry(f, clock) {
 		return
 	}
 	if lacking {
@@ -160,7 +157,8 @@ func weighVet(f *model.Facts, proofs []model.Proof) {
 		} else {
 			m.Vet.Hold, m.Vet.RetryAt = hold, f.Now.Add(min(model.SecondTry, f.Config.PreflightMax))
 		}
-		if m.Failed = nil; !pinned {
+		m.Failed = nil
+		if !pinned {
 			setPin(f, v1alpha1.PinRefused, size)
 		}
 	}

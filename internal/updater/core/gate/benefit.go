@@ -50,7 +50,8 @@ func preflightNotFailing(f model.Facts, candidates []model.Candidate) Verdict {
 		confirmed = confirmed || w.Confirmed || w.Hold.Reason == v1alpha1.ReasonQuotaSettling
 		return w.Hold.Till(w.RetryAt)
 	})
-	if v.Retry, v.Uncaused = retry, uncaused; !confirmed {
+	v.Retry, v.Uncaused = retry, uncaused
+	if !confirmed {
 		v.Hold = model.Hold{}
 	}
 	return v

@@ -133,7 +133,8 @@ func keep(f *model.Facts, candidates []model.Candidate, holdOf func(*model.Candi
 	v, clock := Verdict{}, f.Clock()
 	for i := range candidates {
 		hold := holdOf(&candidates[i])
-		switch clock.WakeAt(hold.Until); {
+		clock.WakeAt(hold.Until)
+		switch {
 		case !hold.Set() && len(v.Passed) == i:
 			// Most gates hold no pod, and then copy none.
 			v.Passed = candidates[: i+1 : i+1]

@@ -164,7 +164,8 @@ func awaitReplacement(f *model.Facts, d *model.Progress) {
 			fate = "detached"
 		}
 		d.Fail(model.Holdf(v1alpha1.ReasonNoReplacement, "pod %s was %s, and no replacement appeared within %v", d.Pod, fate, f.Config.ReplacementTimeout))
-		if d.Good = d.From; d.Unplaced {
+		d.Good = d.From
+		if d.Unplaced {
 			d.Good = f.GoodSize()
 		}
 	}

@@ -70,11 +70,13 @@ func Choose(f *model.Facts, c model.Candidate) model.Candidate {
 			c.Method, c.Cost, c.Infeasible = m.name, model.Cost{Replaces: m.Replaces(), Restarts: m.Restarts(c.Pod), Adds: m.Adds()}, model.Hold{}
 			break
 		}
-		if c.Infeasible = cmp.Or(hold, c.Infeasible); hold.Set() && !hold.Fault() {
+		c.Infeasible = cmp.Or(hold, c.Infeasible)
+		if hold.Set() && !hold.Fault() {
 			break
 		}
 	}
-	if c.Holder, c.Why = f.Groups[c.Pod.Owner.UID].Deployment, ""; !c.Adds && c.Pod.Ready && f.Surges() && (c.Replaces || neverSpared(f, c.Pod)) {
+	c.Holder, c.Why = f.Groups[c.Pod.Owner.UID].Deployment, ""
+	if !c.Adds && c.Pod.Ready && f.Surges() && (c.Replaces || neverSpared(f, c.Pod)) {
 		c.Why = f.WhyNoSurge(c.Pod)
 	}
 	return c

@@ -121,14 +121,15 @@ func (resize) Undo(_ *model.Facts, d *model.Progress, p *pods.Pod) (*model.Chang
 }
 
 func (resize) Begin(_ *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) {
-	if d.Generation, d.Restarts = p.Generation, p.Restarts(); p.RestartsOnResize() {
+	d.Generation, d.Restarts = p.Generation, p.Restarts()
+	if p.RestartsOnResize() {
 		d.Restarts++
 	}
 }
 
 func (resize) Follow(f *model.Facts, d *model.Progress) {
 	p := f.Pod(d.UID)
-	if p == nil || p.Terminating && p.Down().End != pods.EvictedForMemory {
+	if p == nil || deleted(p) {
 		d.Outcome = model.Abandoned
 		return
 	}
@@ -154,7 +155,8 @@ func (resize) Follow(f *model.Facts, d *model.Progress) {
 		d.Restarts = max(d.Restarts, p.Restarts())
 	}
 	setDeadline(f, d, false)
-	if d.Subject, d.Since = p, d.At.Time; !wasWell {
+	d.Subject, d.Since = p, d.At.Time
+	if !wasWell {
 		d.Since = resizedAt()
 	}
 }

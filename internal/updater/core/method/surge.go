@@ -78,7 +78,8 @@ func (surge) Conclude(f *model.Facts, d *model.Progress) {
 	}
 	var down pods.Down
 	if p := d.Subject; p != nil {
-		if down = p.Down(); f.Preempted(p) != nil && f.WhyNoSurge(old) == "" {
+		down = p.Down()
+		if f.Preempted(p) != nil && f.WhyNoSurge(old) == "" {
 			f.BarSurge("an extra pod has preempted other pods", f.Config.ProbeMax)
 		}
 	}

@@ -58,9 +58,11 @@ func fitsBetter(p *pods.Pod, size v1alpha1.Size) bool { return !p.Scheduled && C
 // Rescues reports whether the pod is down for its size, and would get a better one:
 // more memory after an OOM kill, or less to ask of a node.
 func (c *Candidate) Rescues() bool {
-	return fitsBetter(c.Pod, c.Size) || !c.Pod.Ready && slices.ContainsFunc(c.Pod.OOMKilledSince(time.Time{}), func(killed pods.Trouble) bool {
-		return sizing.GainsMemory(sizing.Only(c.Pod.Size, killed.Container), c.Size, sizing.Rounding)
-	})
+	return fitsBetter(c.Pod, c.Size) || !c.Pod.Ready && slices.ContainsFunc(c.Pod.OOMKilledSince(time.Time{}), c.addsMemoryTo)
+}
+
+func (c *Candidate) addsMemoryTo(killed pods.Trouble) bool {
+	return sizing.GainsMemory(sizing.Only(c.Pod.Size, killed.Container), c.Size, sizing.Rounding)
 }
 
 // NeedsNoSlot reports whether a candidate passes the slow start: it is down already.

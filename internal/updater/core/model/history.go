@@ -56,7 +56,8 @@ func (f *Facts) record(s *v1alpha1.Status, e *Event) {
 			c.Outcome, c.Reason, c.Evidence = begun, "", ""
 		case c.Outcome == v1alpha1.OutcomeOnProbation && s.Probation == nil:
 			// Its probation was cut short by harm, perhaps of a later change.
-			if c.Outcome = v1alpha1.OutcomeRolledBack; s.Pin == nil || names(c.To, s.Pin.Size, sizing.Rounding) {
+			c.Outcome = v1alpha1.OutcomeRolledBack
+			if s.Pin == nil || names(c.To, s.Pin.Size, sizing.Rounding) {
 				c.Outcome = v1alpha1.OutcomeKept
 			}
 		}
@@ -133,7 +134,8 @@ func EarlierSize(history []v1alpha1.Change, asked string) (v1alpha1.Size, error)
 		if c.Road == v1alpha1.RoadRollback && !failed(&c) {
 			had = append(had, c.To)
 		}
-		if had = append(had, c.From); !failed(&c) {
+		had = append(had, c.From)
+		if !failed(&c) {
 			had = append(had, c.To)
 		}
 	}

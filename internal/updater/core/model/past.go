@@ -77,12 +77,13 @@ func (f *Facts) Arrived(p *pods.Pod) *v1alpha1.Probation {
 		on.From = past.Worked
 	}
 	if past.Worked != nil && !sizing.Shrinks(on.From, past.Worked, sizing.Significant) {
-		ranAtBoth(on, Template(past.Owner, past.Revision))
+		noteRanAtBoth(on, Template(past.Owner, past.Revision))
 	}
 	return on
 }
 
-func ranAtBoth(p *v1alpha1.Probation, template string) {
+// noteRanAtBoth records that a template has run at the old size, and now runs at the new.
+func noteRanAtBoth(p *v1alpha1.Probation, template string) {
 	const most = 8
 	if !slices.Contains(p.Templates, template) {
 		p.Templates = append(p.Templates[max(len(p.Templates)+1-most, 0):], template)

@@ -225,7 +225,8 @@ func (f *Facts) After(e Event) v1alpha1.Status {
 
 // Renew puts a pin's end off.
 func (f *Facts) Renew(pin *v1alpha1.Pin) {
-	if pin.Expires = metav1.NewTime(f.Now.Add(f.Config.PinTTL)); f.World.Heartbeat == HeartbeatHeeded {
+	pin.Expires = metav1.NewTime(f.Now.Add(f.Config.PinTTL))
+	if f.World.Heartbeat == HeartbeatHeeded {
 		pin.Lease()
 	}
 }
@@ -239,7 +240,7 @@ func (f *Facts) probationAfter(p *v1alpha1.Probation, d *v1alpha1.Disruption) *v
 		p = &v1alpha1.Probation{Since: d.At, To: Latest(d), Usual: d.Usual, Declared: f.Declared, OldPod: f.ifChecked(d.Pod)}
 	}
 	if d.WasReady {
-		ranAtBoth(p, Template(d.OwnerUID, d.Revision))
+		noteRanAtBoth(p, Template(d.OwnerUID, d.Revision))
 	}
 	p.Until, p.To = metav1.NewTime(f.Now.Add(f.Config.Probation)), sizing.Larger(Latest(d), p.To)
 	// Of the sizes that worked, the one with the most memory is the safest way back.
@@ -268,14 +269,16 @@ func (f *Facts) pass(s *v1alpha1.Status, d *v1alpha1.Disruption) {
 
 // trip opens the breaker, and pins the good size if there is one.
 func (f *Facts) trip(s *v1alpha1.Status, h Harm) {
-	if s.Proven = nil; h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
+	s.Proven = nil
+	if h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
 		s.Trial = nil
 	}
 	if !f.Config.On(GuardBreaker) {
 		return
 	}
 	b, was := &s.Breaker, f.Breaker()
-	if s.Doubt = nil; !s.Pin.RollsBack() {
+	s.Doubt = nil
+	if !s.Pin.RollsBack() {
 		s.Pin = nil
 	}
 	// Probation sees harm from a pinned size only if that was itself on probation.
@@ -324,17 +327,20 @@ func (f *Facts) declaredThen() v1alpha1.Size {
 func (f *Facts) clear(s *v1alpha1.Status) {
 	if s.Probation != nil {
 		// Pods that fail a check at both sizes still run, and are still watched.
-		if s.Probation.Until = metav1.NewTime(f.Now.Add(f.Config.Probation)); s.Breaker.Cause != v1alpha1.ReasonCheckFailed {
+		s.Probation.Until = metav1.NewTime(f.Now.Add(f.Config.Probation))
+		if s.Breaker.Cause != v1alpha1.ReasonCheckFailed {
 			s.Probation.Cleared = s.Pin.Template
 		}
 	}
-	if f.close(s); s.Breaker.Trips <= 1 {
+	f.close(s)
+	if s.Breaker.Trips <= 1 {
 		s.Breaker = v1alpha1.Breaker{}
 	}
 }
 
 func (f *Facts) close(s *v1alpha1.Status) {
-	if s.Breaker = (v1alpha1.Breaker{}); s.Pin.RollsBack() {
+	s.Breaker = v1alpha1.Breaker{}
+	if s.Pin.RollsBack() {
 		s.Pin = nil
 	}
 	ledger.StoreBreaker(&s.Breaker, f.Breaker().Close(f.Now))

@@ -75,9 +75,7 @@ func (f *Facts) Urgent(c *Candidate) bool {
 
 // Mends reports whether a change ends what the present size does to a pod, which may be Ready for now.
 func (f *Facts) Mends(c *Candidate) bool {
-	return c.Rescues() || slices.ContainsFunc(f.RecentOOMKills(c.Pod), func(killed pods.Trouble) bool {
-		return sizing.GainsMemory(sizing.Only(c.Pod.Size, killed.Container), c.Size, sizing.Rounding)
-	})
+	return c.Rescues() || slices.ContainsFunc(f.RecentOOMKills(c.Pod), c.addsMemoryTo)
 }
 
 // Running returns the size that most of the pods run at, or nil if there is none. Pods

@@ -61,7 +61,8 @@ func withWorked(f *model.Facts, p *pods.Pod) model.Past {
 		past.Declared = f.Declared
 	}
 	past.Worked, past.Owner, past.Revision, past.Usual = p.Size, p.Owner.UID, p.Revision, Usual(f, p.Size)
-	if past.Pod = p.Name; past.Born.Before(p.Created) && !p.Created.After(f.Now) {
+	past.Pod = p.Name
+	if past.Born.Before(p.Created) && !p.Created.After(f.Now) {
 		past.Born = p.Created
 	}
 	return past

@@ -19,7 +19,8 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	}
 	watched := throughProbation
 	if clock.Reached(on.Until.Time) {
-		if watched = untilStarted; f.Stored.Probation == nil || f.SeesAllPods() && !startUnproven(f) {
+		watched = untilStarted
+		if f.Stored.Probation == nil || f.SeesAllPods() && !startUnproven(f) {
 			return model.Event{Kind: model.ProbationEnded}, f.Stored.Probation != nil
 		}
 	}
@@ -54,12 +55,12 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 			harm.After = max(min(at.Sub(p.Started), at.Sub(on.Since.Time), f.Config.Probation), 0)
 		}
 		if inDoubt(f, on, s, found) {
-			if harm.Template = model.TemplateOf(p); !f.Config.On(model.GuardRollback) && (found.common || found.growth) {
+			if f.Config.On(model.GuardRollback) {
+				harm.Template = model.TemplateOf(p)
+			} else if found.common || found.growth {
+				// With no pin, no experiment can tell.
 				continue
 			}
-		}
-		if !f.Config.On(model.GuardRollback) {
-			harm.Template = ""
 		}
 		return model.Event{Kind: model.Failed, Harm: harm}, true
 	}

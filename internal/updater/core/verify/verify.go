@@ -46,7 +46,8 @@ func Run(f model.Facts) (model.State, Findings) {
 		if d.Phase == v1alpha1.PhaseUndoing {
 			over = found.undo(&f, &d)
 		}
-		if found.note(&f, &d); d.Soaked && d.Outcome == "" {
+		found.note(&f, &d)
+		if d.Soaked && d.Outcome == "" {
 			soaked = &d
 		}
 		f.Stored.Disruptions[i] = d.Disruption
