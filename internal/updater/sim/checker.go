@@ -32,9 +32,10 @@ type checker struct {
 // history is the model's books on one workload.
 type history struct {
 	disruptions []*disruption
-	// lastRound is when, and by whom, pods were last chosen.
+	// lastRound is when, and by whom, pods were last chosen, and lastDesired how many the cache wanted then.
 	lastRound   time.Time
 	lastRoundBy *process
+	lastDesired int
 	retrying    bool
 	// bornAt is when each pod was created, by the true clock.
 	bornAt map[types.UID]time.Time
@@ -57,7 +58,7 @@ type disruption struct {
 	at time.Time
 	// rollback is set if it gave the pinned size while the breaker was open.
 	rollback bool
-	// replicas is how many pods the workload wanted then.
+	// replicas is how many pods the workload wanted when it was decided.
 	replicas    int
 	confirmedAt time.Time
 	replacement types.UID
@@ -81,7 +82,7 @@ func (*checker) disrupted(by *process, w *workload, change model.Change) {
 	if !slices.ContainsFunc(stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == change.Pod.UID }) && w.s.updater == by {
 		w.s.failf("%s was disrupted before that was stored", change.Pod.Name)
 	}
-	w.history.disruptions = append(w.history.disruptions, &disruption{Change: change, by: by, at: w.s.now, replicas: w.cached.Groups[w.owner()].Desired, rollback: isRollback(&stored, change)})
+	w.history.disruptions = append(w.history.disruptions, &disruption{Change: change, by: by, at: w.s.now, replicas: w.history.lastDesired, rollback: isRollback(&stored, change)})
 }
 
 func (*checker) confirmed(by *process, w *workload, change model.Change) {
@@ -148,6 +149,7 @@ func (c *checker) decided(p *process, job *engine.Job) {
 	checks := []func(*process, *workload, []model.Change) string{stoppedWhenStale, stoppedByPeople, keepsServing}
 	if job.Action.Verb == model.Disrupt {
 		checks = append(checks, stoppedByBreakers, withinAvailability, withinHourlyCap, withinSlowStart, patient, useful, withinPolicy)
+		w.history.lastDesired = w.cached.Groups[w.owner()].Desired
 		defer func() { w.history.lastRound, w.history.lastRoundBy = p.s.now, p }()
 	}
 	for _, check := range checks {
