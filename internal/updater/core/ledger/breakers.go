@@ -97,7 +97,7 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 		ns.faultySince = f.At
 	}
 	ns.noteFault(key, f.At)
-	shared := !l.cluster.closed() || len(l.namespaces) == 1 || !l.confined(ns)
+	shared := !l.cluster.closed() || len(l.namespaces) == 1 || !l.confined(ns, f.At)
 	if shared {
 		l.cluster.noteFault(key, f.At)
 		if f.At.After(l.faultAt) {
@@ -111,7 +111,7 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 		return
 	}
 	trip := func(s *scope, where string) {
-		if s.breaker.State(f.At) != breaker.Open {
+		if s.breaker.State(f.At) != breaker.Open && !f.At.Before(s.breaker.ClosedAt) {
 			s.breaker, s.cause = s.breaker.Trip(f.At, l.cfg.Backoff, l.noise()), f.Cause
 			s.message = fmt.Sprintf("several workloads in %s %s, the last being %s (%s)", where, cmp.Or(l.cfg.Harm, "lost a pod"), key, f.Cause)
 		}
@@ -136,10 +136,12 @@ func (l *Ledger) enterFault(key types.NamespacedName, f Fault, now time.Time) {
 // spread is in how many namespaces workloads must fail to open the cluster's breaker.
 func (l *Ledger) spread() int { return min(cmp.Or(l.cfg.Spread, faultsToOpen), len(l.namespaces)) }
 
-// confined reports whether a namespace's faults are known to be its own: its breaker
-// has them in hand, or they have outlasted an opening of the cluster's.
-func (l *Ledger) confined(ns *scope) bool {
-	return !ns.closed() || ns.faultySince.Before(l.cluster.breaker.ClosedAt)
+// confined reports whether a namespace's fault is known to be its own: its breaker
+// had it in hand, or its faults have outlasted an opening of the cluster's.
+func (l *Ledger) confined(ns *scope, at time.Time) bool {
+	// A new leader replays the faults that opened the breaker, and must count them as the last one did.
+	opening := ns.breaker.Trips == 1 && !at.After(ns.breaker.OpenedAt)
+	return !ns.closed() && !opening || ns.faultySince.Before(l.cluster.breaker.ClosedAt)
 }
 
 // suspicious reports whether admission has failed lately, and may still be failing.

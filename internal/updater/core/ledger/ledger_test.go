@@ -94,6 +94,25 @@ func TestANewLeaderOpensTheClusterFromTheWorkloadsAlone(t *testing.T) {
 	}
 }
 
+func TestANewLeaderLeavesClosedWhatAProbeHasClosed(t *testing.T) {
+	var stored v1alpha1.Status
+	at := now.Add(time.Minute)
+	lead := func() *Ledger {
+		l := New(config, &stored, func() float64 { return 0 })
+		l.Enter(key("c", "1"), Claim{}, at)
+		for _, k := range []types.NamespacedName{key("a", "1"), key("a", "2"), key("b", "1")} {
+			l.Enter(k, Claim{Fault: Fault{At: now, Cause: v1alpha1.ReasonNoReplacement}}, at)
+		}
+		return l
+	}
+	first := lead()
+	first.Enter(key("b", "2"), Claim{Landed: []Landing{{at, true}}}, at)
+	first.Store(&stored)
+	if g := lead().Grant(key("b", "2"), at); g.Reason != v1alpha1.ReasonSlowStart {
+		t.Errorf("got %+v", g)
+	}
+}
+
 func TestSlowDisruptionsLeaveRoomForTheRest(t *testing.T) {
 	l := fresh(Config{MaxUnverified: 50})
 	big, other := key("a", "big"), key("a", "other")
