@@ -151,3 +151,30 @@ func TestTryingAResizeAgainDoesNotEndABlock(t *testing.T) {
 		t.Errorf("over %d dry runs, the states were %q", tries, states)
 	}
 }
+
+func TestANewLeaderWatchesACanaryItself(t *testing.T) {
+	f := newFixture(4)
+	f.canary(t, large).Ready = true
+	f.step(0, model.Result{})
+	// Its clock may be ahead, or the pod may have lost its readiness while nobody led.
+	f.now = f.now.Add(time.Minute)
+	f.last.State = model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+	if d := f.step(0, model.Result{}); d.Outcomes != nil || !d.WakeAt.Equal(f.now.Add(f.cfg.CanarySoak)) {
+		t.Fatalf("at the first look: %v, and the next is after %v", d.Outcomes, d.WakeAt.Sub(f.now))
+	}
+	if d := f.step(f.cfg.CanarySoak, model.Result{}); !slices.Equal(d.Outcomes, []model.Outcome{model.Verified}) {
+		t.Errorf("after a soak: %v", d.Outcomes)
+	}
+}
+
+func TestANewLeaderTimesAGracePeriodItselfBeforeItFreesTheSlot(t *testing.T) {
+	f := newFixture(4)
+	f.evict(t, model.Done)
+	f.now = f.now.Add(time.Minute)
+	f.World.FreshSince, f.last.State = f.now, model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+	for slow, after := range []time.Duration{0, 30 * time.Second} {
+		if c := f.step(after, model.Result{}).Claim; c.Slots != 1 || c.Slow != slow {
+			t.Errorf("after %v: %d slots, of which %d are slow", after, c.Slots, c.Slow)
+		}
+	}
+}

@@ -102,7 +102,9 @@ func (evict) Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) l
 		claim.Slots, claim.Slow = slot(f, d, clock, p != nil && p.Scheduled && !d.Doubted || f.AwaitsLowerPod(d.OwnerUID, d.Pod))
 	} else if grace := model.Grace(d); !clock.Reached(d.At.Add(min(grace, longestGrace) + f.Config.ReplacementTimeout)) {
 		// Nothing is known of admission yet, so a pod that stops in the usual time keeps its slot.
-		claim.Slots, claim.Slow = slot(f, d, clock, grace > corev1.DefaultTerminationGracePeriodSeconds*time.Second || clock.Reached(d.At.Add(grace)))
+		// A new leader times that itself, since its clock may be ahead.
+		long := grace > corev1.DefaultTerminationGracePeriodSeconds*time.Second
+		claim.Slots, claim.Slow = slot(f, d, clock, long || clock.Reached(d.At.Add(grace)) && clock.Reached(f.World.FreshSince.Add(grace)))
 	}
 	return claim
 }

@@ -94,9 +94,10 @@ type Track struct {
 	MismatchAt time.Time
 	// Reprieved means that it has been unready in its soak, and got a new deadline.
 	Reprieved bool
-	// SeenRestarts and SeenDrops are the counts at the last look, once it is Looked.
+	// FirstLook is when this leader first judged the pod's readiness, and SeenRestarts
+	// and SeenDrops are its counts at the last look.
+	FirstLook               time.Time
 	SeenRestarts, SeenDrops int32
-	Looked                  bool
 	// EventsAt is when the replacement's events were last read, and SandboxError
 	// what they said.
 	EventsAt     time.Time

@@ -54,12 +54,13 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 	}
 
 	// ReadyAt stays at the start of the pod's unbroken readiness.
-	restarted := d.Looked && p.Restarts() != d.SeenRestarts
-	if !p.Ready || restarted || d.Looked && p.Drops().Count != d.SeenDrops {
+	looked := !d.FirstLook.IsZero()
+	restarted := looked && p.Restarts() != d.SeenRestarts
+	if !p.Ready || restarted || looked && p.Drops().Count != d.SeenDrops {
 		d.ReadyAt = metav1.Time{}
 	}
 	d.Relapsed = d.Relapsed || restarted && d.Phase == v1alpha1.PhaseSoaking && !shared && d.Usual.RestartsPerDay == 0
-	d.SeenRestarts, d.SeenDrops, d.Looked = p.Restarts(), p.Drops().Count, true
+	d.SeenRestarts, d.SeenDrops, d.FirstLook = p.Restarts(), p.Drops().Count, cmp.Or(d.FirstLook, f.Now)
 	if !succeeded && (!p.Ready || p.Resizing() || p.Unreported) {
 		return
 	}
@@ -76,7 +77,7 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 		return
 	}
 	suspected := !f.Memory.Counts[p.UID].SuspectAt.IsZero() && found == nil
-	if succeeded || d.Reached(d.ReadyAt.Add(soak(f, d))) && !suspected && (d.Role != v1alpha1.RoleCanary || !f.World.Stale.Set()) {
+	if succeeded || d.Reached(d.ReadyAt.Add(soak(f, d))) && !suspected && (d.Role != v1alpha1.RoleCanary || watchedForASoak(f, d)) {
 		m := &f.Memory.Checked
 		d.Soaked = !succeeded && d.Role == v1alpha1.RoleCanary && !f.TakenBack() && f.Policies.Checks() != nil &&
 			(!m.Says(model.ChecksPassed, model.AfterSoak, p.UID) || m.Answered.At.Before(d.ReadyAt.Time))
@@ -84,6 +85,12 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 			d.Outcome = model.Verified
 		}
 	}
+}
+
+// watchedForASoak reports whether this leader has watched a canary for that long. Before, it
+// may have lost its readiness unseen, or have been timed by a clock that was behind.
+func watchedForASoak(f *model.Facts, d *model.Progress) bool {
+	return !f.World.Stale.Set() && d.Reached(d.FirstLook.Add(f.Config.CanarySoak))
 }
 
 func suspectOf(f *model.Facts, d *model.Progress) *suspect {
