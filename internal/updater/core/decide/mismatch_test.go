@@ -68,3 +68,31 @@ func TestAStaleCacheWaitsForTheRecommendationThatAReplacementGot(t *testing.T) {
 		t.Errorf("got %v, and the state %+v", d.Outcomes, d.State.Stored)
 	}
 }
+
+func TestADryRunsMismatchIsConfirmedOnlyForTheSameRecommendation(t *testing.T) {
+	for name, tc := range map[string]struct {
+		recommended []v1alpha1.Size
+		want        v1alpha1.Reason
+	}{
+		"it stays":              {[]v1alpha1.Size{large, large}, v1alpha1.ReasonPreflightMismatch},
+		"it moves":              {[]v1alpha1.Size{large, middle}, ""},
+		"it moves, and stays":   {[]v1alpha1.Size{large, middle, middle}, v1alpha1.ReasonPreflightMismatch},
+		"it moves only by then": {[]v1alpha1.Size{large, large, middle}, v1alpha1.ReasonPreflightMismatch},
+	} {
+		f := newFixture(4)
+		for _, size := range tc.recommended {
+			f.recommend(size)
+			if f.verbAfter(model.SecondTry) != model.Try {
+				t.Fatalf("%s: no dry run: %+v", name, f.last.Hold)
+			}
+			result := f.proofs()
+			for _, proof := range result.Proofs {
+				proof.Trial.Size = sizeOf(800)
+			}
+			f.step(0, result)
+		}
+		if got := f.last.State.Stored.Reason; got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}

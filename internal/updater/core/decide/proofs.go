@@ -22,7 +22,7 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 		return
 	}
 	underWay := f.Grant.Growth.Plus(f.Memory.GrowthAtTry.Beyond(f.Grant.Growth))
-	failed := map[model.TrialKey]model.Hold{}
+	failed := map[model.TrialKey]failedTrial{}
 	var passed []*pods.Pod
 	for i := range proofs {
 		proof := &proofs[i]
@@ -61,7 +61,7 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 		case len(passed) > 0 && (hold.Reason == v1alpha1.ReasonQuotaSettling || hold.Reason == v1alpha1.ReasonQuotaExceeded):
 			// The quota has room for a part of the batch.
 		default:
-			failed[keyOf(f, c.Pod, hold.Reason)] = hold
+			failed[keyOf(f, c.Pod, hold.Reason)] = failedTrial{hold, proof.Size}
 		}
 	}
 	noteTrials(f, passed, failed)

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -15,8 +16,14 @@ func keyOf(f *model.Facts, p *pods.Pod, reason v1alpha1.Reason) model.TrialKey {
 	return all
 }
 
+// failedTrial is why a dry run of a size has failed.
+type failedTrial struct {
+	model.Hold
+	size v1alpha1.Size
+}
+
 // noteTrials remembers a batch of dry runs. A failure outweighs a pass beside it.
-func noteTrials(f *model.Facts, passed []*pods.Pod, failed map[model.TrialKey]model.Hold) {
+func noteTrials(f *model.Facts, passed []*pods.Pod, failed map[model.TrialKey]failedTrial) {
 	for _, p := range passed {
 		all, alike := f.TrialKeys(p)
 		for _, key := range []model.TrialKey{all, alike} {
@@ -25,19 +32,22 @@ func noteTrials(f *model.Facts, passed []*pods.Pod, failed map[model.TrialKey]mo
 			}
 		}
 	}
-	for key, hold := range failed {
-		noteFailed(f, key, hold)
+	for key, trial := range failed {
+		noteFailed(f, key, trial.Hold, trial.size)
 	}
 }
 
-func noteFailed(f *model.Facts, key model.TrialKey, hold model.Hold) {
+func noteFailed(f *model.Facts, key model.TrialKey, hold model.Hold, size v1alpha1.Size) {
 	w := f.Memory.Failed[key]
 	if all := (model.TrialKey{Rollback: key.Rollback}); key != all && f.Memory.Failed[all].Hold.Set() {
 		// The fault has narrowed to some pods. It was reported already.
 		w.Hold = f.Memory.Failed[all].Hold
 		delete(f.Memory.Failed, all)
 	}
-	w.Confirmed = w.Hold.Set() && w.Hold.Reason != v1alpha1.ReasonQuotaSettling && hold.Reason != v1alpha1.ReasonQuotaSettling
+	// A recommendation that has moved may have reached the webhook before us, at each try.
+	outrun := hold.Reason == v1alpha1.ReasonPreflightMismatch && !w.Confirmed && !sizing.Same(w.Tried, size)
+	w.Tried = size
+	w.Confirmed = w.Hold.Set() && !outrun && w.Hold.Reason != v1alpha1.ReasonQuotaSettling && hold.Reason != v1alpha1.ReasonQuotaSettling
 	if noRoom := v1alpha1.ReasonNoRoomToSurge; w.Hold.Reason == noRoom && hold.Reason != noRoom {
 		w.Confirmed = false
 	}

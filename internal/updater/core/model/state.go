@@ -83,6 +83,8 @@ type Wait struct {
 	Hold Hold
 	// Confirmed means that a second try failed too.
 	Confirmed bool
+	// Tried is the size of a preflight that failed.
+	Tried v1alpha1.Size
 }
 
 // RefusedResize is a size that a pod could not take in place. It is tried again
