@@ -157,15 +157,20 @@ func withinSlowStart(p *process, w *workload, changes []model.Change) string {
 	}
 	awaited, slow, allowed := 0, 0, 5
 	for _, w := range s.workloads {
-		open := p.states[w.key]
+		var open []v1alpha1.Disruption
+		if status := p.states[w.key]; status != nil {
+			open = status.Disruptions
+		}
 		for _, d := range w.history.disruptions {
-			unverified := open != nil && slices.ContainsFunc(open.Disruptions, func(o v1alpha1.Disruption) bool {
+			unverified := slices.IndexFunc(open, func(o v1alpha1.Disruption) bool {
 				return o.UID == d.Pod.UID && o.ReadyAt.IsZero() && o.Method == d.Method
 			})
 			healthy := d.Pod.Ready && d.Pod.OOMKilledSince(time.Time{}) == nil
 			switch r, age := w.pod(d.replacement), s.now.Sub(d.at); {
-			case !unverified || r != nil && !r.ReadySince.IsZero():
+			case unverified < 0 || r != nil && !r.ReadySince.IsZero():
 				allowed++
+			case open[unverified].Phase == v1alpha1.PhaseUndoing:
+				// It has its outcome, and awaits no pod.
 			case d.Method == v1alpha1.MethodResize || d.undone || d.rollback || !healthy || age >= s.cfg.Policy.ReplacementTimeout-2*maxSkew:
 			case d.replacement != "" && !d.missed, w.hasIdentity() && d.replacement == "" && (w.ordered() || w.has(neverEnds) || d.by != p):
 				slow++

@@ -161,7 +161,8 @@ func withinPolicy(p *process, w *workload, changes []model.Change) string {
 		case !canary && (s.asks(unanswered) || s.asks(checked) && small(c.Size) && !small(c.Pod.Size) && !slices.ContainsFunc(w.history.disruptions, fromSmall)):
 			return "although no canary has passed the check"
 		case s.asks(unanswered) && slices.ContainsFunc(w.cached.Pods, func(o *pods.Pod) bool { return o.UID == w.history.unanswered && o.Live() }) &&
-			w.history.unansweredBy == p && p.states[w.key].Probation != nil && s.now.Sub(w.history.unansweredAt) < s.cfg.Policy.CanarySoak:
+			w.history.unansweredBy == p && status.Probation != nil && !w.history.unansweredAt.Before(status.Probation.Since.Time) &&
+			s.now.Sub(w.history.unansweredAt) < s.cfg.Policy.CanarySoak:
 			return "while a check has no answer"
 		}
 	}
