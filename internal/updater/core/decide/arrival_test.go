@@ -93,6 +93,27 @@ func TestAnExperimentAlarmsOnlyIfTheOldSizeWorks(t *testing.T) {
 	}
 }
 
+func TestAnExperimentsPodThatMissesThePinClearsNoSize(t *testing.T) {
+	f := settled()
+	broken := f.arrive(tiny, "new")
+	broken.Started = f.now
+	f.edit(f.crash, 0)
+	f.settle(0)
+	if d := f.step(0, f.proofs()); d.Action.Verb != model.Disrupt {
+		t.Fatalf("no rollback: %+v", d.Gates)
+	}
+	f.step(0, model.Result{Replies: []model.Reply{{UID: broken.UID, Answer: model.Done}}})
+	// It was admitted just before the pin.
+	f.replace(tiny, "new")
+	if got := f.settle(0); got != "an experiment" || !f.last.State.Stored.Pin.Stalled {
+		t.Fatalf("got %q, and the pin %+v", got, f.last.State.Stored.Pin)
+	}
+	f.replace(small, "new").Ready = true
+	if got := f.settle(time.Minute); got != "CrashLoop, pinned" {
+		t.Errorf("once a pod runs well at the pin: %q", got)
+	}
+}
+
 func TestInModeInitialThePinStaysAndThePodsAreNamed(t *testing.T) {
 	f := settled()
 	p := f.arrive(memory(64*mi, 0), "new")

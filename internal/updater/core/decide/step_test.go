@@ -158,7 +158,7 @@ func TestANewLeaderWatchesACanaryItself(t *testing.T) {
 	f.step(0, model.Result{})
 	// Its clock may be ahead, or the pod may have lost its readiness while nobody led.
 	f.now = f.now.Add(time.Minute)
-	f.last.State = model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+	f.newLeader()
 	if d := f.step(0, model.Result{}); d.Outcomes != nil || !d.WakeAt.Equal(f.now.Add(f.cfg.CanarySoak)) {
 		t.Fatalf("at the first look: %v, and the next is after %v", d.Outcomes, d.WakeAt.Sub(f.now))
 	}
@@ -171,7 +171,8 @@ func TestANewLeaderTimesAGracePeriodItselfBeforeItFreesTheSlot(t *testing.T) {
 	f := newFixture(4)
 	f.evict(t, model.Done)
 	f.now = f.now.Add(time.Minute)
-	f.World.FreshSince, f.last.State = f.now, model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+	f.World.FreshSince = f.now
+	f.newLeader()
 	for slow, after := range []time.Duration{0, 30 * time.Second} {
 		if c := f.step(after, model.Result{}).Claim; c.Slots != 1 || c.Slow != slow {
 			t.Errorf("after %v: %d slots, of which %d are slow", after, c.Slots, c.Slow)

@@ -33,7 +33,7 @@ const (
 	RollingBack
 	// Experimenting is RollingBack for harm that may have another cause, and replaces
 	// broken pods only. It is left for RollingBack by SizeConvicted, for Closed by
-	// SizeCleared, and as Open is.
+	// SizeCleared, and as Open is. After RollbackFailed it replaces no more pods.
 	Experimenting
 	// RollbackStalled keeps the pin and replaces no more pods. It is left as Open is.
 	RollbackStalled
@@ -170,9 +170,8 @@ func (f *Facts) After(e Event) v1alpha1.Status {
 		f.trip(s, e.Harm)
 	case RollbackFailed:
 		s.Proven = nil
-		if s.Pin.Is(v1alpha1.PinExperiment) {
-			f.clear(s)
-		} else if s.Pin.RollsBack() {
+		// An experiment stalls too: no pod came up at the pinned size, which clears no size.
+		if s.Pin.RollsBack() {
 			ledger.StoreBreaker(b, f.Breaker().Trip(f.Now, f.Config.ProbeBackoff(), f.Noise))
 			b.Message, s.Pin.Stalled = fmt.Sprintf("the rollback failed too: %.*s", maxMessage, e.Harm.Why.Message), true
 		}
