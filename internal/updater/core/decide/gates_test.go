@@ -123,3 +123,26 @@ func TestAShrinkBesideASlightGrowthWaitsForProbation(t *testing.T) {
 		}
 	}
 }
+
+func TestANewLeaderLetsAReplacementThatWasNeverVerifiedFinishItsProbation(t *testing.T) {
+	for name, tc := range map[string]struct {
+		disrupted bool
+		age       time.Duration
+		want      model.Verb
+	}{
+		"a replacement":              {true, time.Minute, model.Nothing},
+		"one that is past probation": {true, time.Hour, model.Try},
+		"pods that are only young":   {false, time.Minute, model.Try},
+	} {
+		f := newFixture(4)
+		f.Declared = tiny
+		f.now = f.Pods[0].Created.Add(tc.age)
+		if tc.disrupted {
+			f.last.State.Stored.Recent = []v1alpha1.Tally{{At: metav1.NewTime(f.now), Count: 1}}
+		}
+		f.recommend(tiny)
+		if got := f.verbAfter(0); got != tc.want {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		}
+	}
+}

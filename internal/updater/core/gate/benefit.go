@@ -23,7 +23,12 @@ func shrinkPatiently(f *model.Facts, c *model.Candidate) model.Hold {
 	if started := c.Pod.Created.Add(f.Config.ReplacementTimeout); !c.Pod.Ready && c.Pod.Troubles == nil && !f.Follows(c) && f.Now.Before(started) {
 		return model.Holdf(v1alpha1.ReasonCanaryInProgress, "pod %s is still starting", c.Pod.Name).Till(started)
 	}
-	if p := f.Stored.Probation; p != nil && f.Now.Before(p.Until.Time) && !sizing.Grows(c.Pod.Size, c.Size, sizing.Significant) &&
+	p := f.Stored.Probation
+	// One that was worked out from young pods may follow no change at all, unless we have replaced some.
+	if f.Stored.Recent != nil {
+		p = f.Probation()
+	}
+	if p != nil && f.Now.Before(p.Until.Time) && !sizing.Grows(c.Pod.Size, c.Size, sizing.Significant) &&
 		(sizing.Same(c.Pod.Size, p.To) || sizing.Shrinks(p.To, c.Size, sizing.Significant)) {
 		return model.Holdf(v1alpha1.ReasonProbation, "a further shrink waits until %s", p.Until.UTC().Format(time.RFC3339))
 	}
