@@ -33,7 +33,7 @@ const (
 	RollingBack
 	// Experimenting is RollingBack for harm that may have another cause, and replaces
 	// broken pods only. It is left for RollingBack by SizeConvicted, for Closed by
-	// SizeCleared, and as Open is.
+	// SizeCleared, and as Open is. After RollbackFailed it replaces no more pods.
 	Experimenting
 	// RollbackStalled keeps the pin and replaces no more pods. It is left as Open is.
 	RollbackStalled
@@ -170,9 +170,8 @@ func (f *Facts) After(e Event) v1alpha1.Status {
 		f.trip(s, e.Harm)
 	case RollbackFailed:
 		s.Proven = nil
-		if s.Pin.Is(v1alpha1.PinExperiment) {
-			f.clear(s)
-		} else if s.Pin.RollsBack() {
+		// An experiment stalls too: no pod came up at the pinned size, which clears no size.
+		if s.Pin.RollsBack() {
 			ledger.StoreBreaker(b, f.Breaker().Trip(f.Now, f.Config.ProbeBackoff(), f.Noise))
 			b.Message, s.Pin.Stalled = fmt.Sprintf("the rollback failed too: %.*s", maxMessage, e.Harm.Why.Message), true
 		}
@@ -225,7 +224,8 @@ func (f *Facts) After(e Event) v1alpha1.Status {
 
 // Renew puts a pin's end off.
 func (f *Facts) Renew(pin *v1alpha1.Pin) {
-	if pin.Expires = metav1.NewTime(f.Now.Add(f.Config.PinTTL)); f.World.Heartbeat == HeartbeatHeeded {
+	pin.Expires = metav1.NewTime(f.Now.Add(f.Config.PinTTL))
+	if f.World.Heartbeat == HeartbeatHeeded {
 		pin.Lease()
 	}
 }
@@ -239,7 +239,7 @@ func (f *Facts) probationAfter(p *v1alpha1.Probation, d *v1alpha1.Disruption) *v
 		p = &v1alpha1.Probation{Since: d.At, To: Latest(d), Usual: d.Usual, Declared: f.Declared, OldPod: f.ifChecked(d.Pod)}
 	}
 	if d.WasReady {
-		ranAtBoth(p, Template(d.OwnerUID, d.Revision))
+		noteRanAtBoth(p, Template(d.OwnerUID, d.Revision))
 	}
 	p.Until, p.To = metav1.NewTime(f.Now.Add(f.Config.Probation)), sizing.Larger(Latest(d), p.To)
 	// Of the sizes that worked, the one with the most memory is the safest way back.
@@ -268,14 +268,16 @@ func (f *Facts) pass(s *v1alpha1.Status, d *v1alpha1.Disruption) {
 
 // trip opens the breaker, and pins the good size if there is one.
 func (f *Facts) trip(s *v1alpha1.Status, h Harm) {
-	if s.Proven = nil; h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
+	s.Proven = nil
+	if h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
 		s.Trial = nil
 	}
 	if !f.Config.On(GuardBreaker) {
 		return
 	}
 	b, was := &s.Breaker, f.Breaker()
-	if s.Doubt = nil; !s.Pin.RollsBack() {
+	s.Doubt = nil
+	if !s.Pin.RollsBack() {
 		s.Pin = nil
 	}
 	// Probation sees harm from a pinned size only if that was itself on probation.
@@ -324,17 +326,20 @@ func (f *Facts) declaredThen() v1alpha1.Size {
 func (f *Facts) clear(s *v1alpha1.Status) {
 	if s.Probation != nil {
 		// Pods that fail a check at both sizes still run, and are still watched.
-		if s.Probation.Until = metav1.NewTime(f.Now.Add(f.Config.Probation)); s.Breaker.Cause != v1alpha1.ReasonCheckFailed {
+		s.Probation.Until = metav1.NewTime(f.Now.Add(f.Config.Probation))
+		if s.Breaker.Cause != v1alpha1.ReasonCheckFailed {
 			s.Probation.Cleared = s.Pin.Template
 		}
 	}
-	if f.close(s); s.Breaker.Trips <= 1 {
+	f.close(s)
+	if s.Breaker.Trips <= 1 {
 		s.Breaker = v1alpha1.Breaker{}
 	}
 }
 
 func (f *Facts) close(s *v1alpha1.Status) {
-	if s.Breaker = (v1alpha1.Breaker{}); s.Pin.RollsBack() {
+	s.Breaker = v1alpha1.Breaker{}
+	if s.Pin.RollsBack() {
 		s.Pin = nil
 	}
 	ledger.StoreBreaker(&s.Breaker, f.Breaker().Close(f.Now))
