@@ -110,7 +110,7 @@ func busyCost(t *task, set settings, both [2]installation, readers [2]*proc.Proc
 	}
 	writes := rate(func(r fault.Request) bool { return r.Method != http.MethodGet && notUpkeep(r) })
 
-	fmt.Printf("\nEach minute, %s recommendations moved, %s pods were replaced, %s lost their readiness for a moment, and %s had an event.\n",
+	fmt.Printf("\nEach minute, %s recommendations moved by about 1%%, within their bounds; %s pods were replaced, %s lost their readiness for a moment, and %s had an event.\n",
 		each(0), each(1), each(2), each(3))
 	comparison("A busy cluster")
 	compare("Updater CPU, ms a minute", of(func(in installation) float64 { return cpu(in.updater.Process) }), ratioAtMost(0.25))

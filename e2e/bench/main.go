@@ -28,7 +28,7 @@ type settings struct {
 	round                 time.Duration // of admissions
 	resized               int
 	loop                  time.Duration // of upstream's updater, while resizing
-	growth                []int         // pods
+	growth, sizing        []int         // pods
 	crds                  int
 	fault                 time.Duration
 	rows                  string
@@ -39,12 +39,12 @@ var (
 	full = settings{
 		workloads: 2000, namespaces: 100, idle: 2 * time.Minute, backingOff: 100 * time.Second, round: 1500 * time.Millisecond,
 		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 20 * time.Second, quiet: 10 * time.Minute,
-		warmUp: time.Minute, busy: 2 * time.Minute, harmed: 100,
+		warmUp: time.Minute, busy: 2 * time.Minute, harmed: 100, sizing: []int{1000, 10_000, 50_000, 150_000},
 	}
 	quick = settings{
 		workloads: 200, namespaces: 10, idle: 5 * time.Second, round: 300 * time.Millisecond,
 		resized: 100, loop: 10 * time.Second, growth: []int{1500, 15_000}, crds: 200, quiet: 10 * time.Second,
-		warmUp: 5 * time.Second, busy: 20 * time.Second, harmed: 10,
+		warmUp: 5 * time.Second, busy: time.Minute, harmed: 10, sizing: []int{1000},
 		fault: full.fault, // a rollback needs the time
 	}
 )

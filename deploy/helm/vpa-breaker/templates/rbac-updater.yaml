@@ -15,7 +15,7 @@
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [vpa-breaker.io], resources: [resizepolicies], verbs: [list, watch]}
   {{- if $dryRuns }}
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list{{ if $preflight }}, watch{{ end }}]}
   {{- if include "vpa-breaker.createsPods" . }}
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   {{- end }}

@@ -108,6 +108,10 @@ func TestAnExperimentsPodThatMissesThePinClearsNoSize(t *testing.T) {
 	if got := f.settle(0); got != "an experiment" || !f.last.State.Stored.Pin.Stalled {
 		t.Fatalf("got %q, and the pin %+v", got, f.last.State.Stored.Pin)
 	}
+	facts := model.NewFacts(&f.cfg, &f.Snapshot, &f.last.State, f.last.State.Stored.Breaker.RetryAt.Time)
+	if again := facts.After(model.Event{Kind: model.RollbackFailed}); !model.Alarmed(&again) {
+		t.Error("a second pod that misses the pin raises no alarm")
+	}
 	f.replace(small, "new").Ready = true
 	if got := f.settle(time.Minute); got != "CrashLoop, pinned" {
 		t.Errorf("once a pod runs well at the pin: %q", got)

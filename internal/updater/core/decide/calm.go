@@ -48,8 +48,9 @@ func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
 		if !p.Scheduled || p.OOMKilledSince(time.Time{}) != nil || judge.Verdict(p.Shape).Priority.OutsideRecommendedRange {
 			return nil
 		}
-		if !slices.ContainsFunc(c.sizes, func(s v1alpha1.Size) bool { return slices.Equal(s, p.Size) }) {
-			c.sizes = append(c.sizes, p.Size)
+		// An injected container is left out, as it is when a pod falls due.
+		if size := p.Given(p.Size); !slices.ContainsFunc(c.sizes, func(s v1alpha1.Size) bool { return slices.Equal(s, size) }) {
+			c.sizes = append(c.sizes, size)
 		}
 	}
 	return c

@@ -39,6 +39,9 @@ func TestAStepWouldChangeNothingForAMoveThatIsAbsorbed(t *testing.T) {
 			p.Ready, p.Scheduled = false, false
 		}
 		if sometimes() {
+			f.Pods[1].Unobserved = []string{"app"}
+		}
+		if sometimes() {
 			f.Policies = policy.Set{{Zone: time.UTC, MaxShrink: map[corev1.ResourceName]int{corev1.ResourceMemory: 20}}}
 		}
 		if sometimes() {
