@@ -58,7 +58,8 @@ func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
 
 // Absorbs reports whether a recommendation has every pod within its bounds, and too near its targets to be changed or vetted.
 func (c *Calm) Absorbs(cfg *model.Config, rec *vpav1.RecommendedPodResources) bool {
-	return c != nil && rec != nil && !slices.ContainsFunc(c.sizes, func(size v1alpha1.Size) bool { return distance(size, rec) >= cfg.Thresholds.MinChange })
+	most := cfg.Thresholds.MinChange * (1 - sizing.Rounding)
+	return c != nil && rec != nil && !slices.ContainsFunc(c.sizes, func(size v1alpha1.Size) bool { return distance(size, rec) >= most })
 }
 
 // distance is at least the relative change by which a pod falls due. It is infinite

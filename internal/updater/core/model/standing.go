@@ -174,8 +174,8 @@ func (f *Facts) After(e Event) v1alpha1.Status {
 		if s.Pin.RollsBack() {
 			ledger.StoreBreaker(b, f.Breaker().Trip(f.Now, f.Config.ProbeBackoff(), f.Noise))
 			b.Message, s.Pin.Stalled = fmt.Sprintf("the rollback failed too: %.*s", maxMessage, e.Harm.Why.Message), true
-			// One pod may have been admitted just before the pin. After two, no verdict is in sight.
-			s.Pin.Quiet = s.Pin.Quiet && b.Trips <= 2
+			// One pod may have been admitted just before the pin. After a whole wait, no verdict is in sight.
+			s.Pin.Quiet = s.Pin.Quiet && f.Now.Before(f.Stored.Breaker.RetryAt.Time)
 		}
 	case ProbeLost:
 		// It is no new failure, so OpenedAt stays.
