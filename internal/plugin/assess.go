@@ -155,7 +155,7 @@ func (a *assessor) dryRuns(ctx context.Context, changes []model.Change) (model.R
 
 // lacksRight tells a dry run that RBAC has refused to the user. The updater has other rights.
 func lacksRight(p model.Proof) bool {
-	return p.Skipped || strings.Contains(p.Refusal.Message+p.Barred, "cannot patch resource")
+	return p.Skipped || strings.Contains(p.Refusal.Message+p.CannotSurge, "cannot patch resource")
 }
 
 // notes says what the user could not see.

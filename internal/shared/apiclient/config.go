@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 const maxRefusalBytes = 64 << 10
@@ -46,6 +47,14 @@ func Unthrottled(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil
 	return config
+}
+
+// Limiter returns a new limiter with config's rate, for a caller that waits on it itself.
+func Limiter(config *rest.Config) flowcontrol.RateLimiter {
+	if config.QPS <= 0 {
+		return flowcontrol.NewFakeAlwaysRateLimiter()
+	}
+	return flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
 }
 
 // REST returns a client for one group version that decodes built-in kinds,

@@ -45,19 +45,13 @@ type discovered struct {
 }
 
 func newReader(config *rest.Config) (*reader, error) {
-	limiter := func() flowcontrol.RateLimiter {
-		if config.QPS <= 0 {
-			return flowcontrol.NewFakeAlwaysRateLimiter()
-		}
-		return flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
-	}
 	own := apiclient.Unthrottled(apiclient.NoRetries(config))
 	httpClient, err := rest.HTTPClientFor(own)
 	if err != nil {
 		return nil, err
 	}
 	client, err := apiclient.REST(own, httpClient, metav1.Unversioned)
-	return &reader{client: client, customLimit: limiter(), builtinLimit: limiter()}, err
+	return &reader{client: client, customLimit: apiclient.Limiter(config), builtinLimit: apiclient.Limiter(config)}, err
 }
 
 // addressable reports whether an object could have this name. Names come from

@@ -200,7 +200,7 @@ func (w *workload) drop(uid types.UID) {
 func (w *workload) edit(p *pods.Pod, change func(*pods.Pod)) {
 	edited := *p
 	change(&edited)
-	edited.Succeeds(p, w.s.now)
+	edited.InheritDrops(p, w.s.now)
 	w.put(&edited)
 	w.changed()
 }

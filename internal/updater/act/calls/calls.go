@@ -30,11 +30,7 @@ type Pacer struct {
 
 // NewPacer returns a pacer with config's rate limit, for a client that has none.
 func NewPacer(config *rest.Config, timeout time.Duration) *Pacer {
-	limiter := flowcontrol.NewFakeAlwaysRateLimiter()
-	if config.QPS > 0 {
-		limiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
-	}
-	return &Pacer{limiter: limiter, timeout: timeout}
+	return &Pacer{limiter: apiclient.Limiter(config), timeout: timeout}
 }
 
 // Client returns a client for use with a Pacer.

@@ -89,7 +89,7 @@ func (r *Runner) Try(ctx context.Context, changes []model.Change) model.Result {
 			return model.Result{Failure: calls.Failure("preflight of pod "+change.Pod.Name, err)}
 		}
 		result.Proofs = append(result.Proofs, proof)
-		if change.Method != v1alpha1.MethodResize && (proof.Refusal.Set() || proof.Barred != "" || missed(&proof)) {
+		if change.Method != v1alpha1.MethodResize && (proof.Refusal.Set() || proof.CannotSurge != "" || missed(&proof)) {
 			break
 		}
 	}
@@ -126,7 +126,7 @@ func (b *batch) proveEviction(ctx context.Context, change model.Change) (model.P
 	switch {
 	case overQuota:
 		// The quota counts the old pod too, so this is no verdict yet, but for a surge.
-		proof.Cramped = "a ResourceQuota has no room for both pods"
+		proof.NoQuotaForBoth = "a ResourceQuota has no room for both pods"
 		trial, err = b.inferTrial(ctx, &proof, sent, refusal.requested)
 		if err != nil || proof.Refusal.Set() {
 			return proof, err

@@ -33,7 +33,7 @@ func (b *batch) proveSurge(ctx context.Context, change model.Change) (proof mode
 			err = nil
 		}
 	}
-	proof.Refusal, proof.Barred, proof.Scaler, proof.Bears = cmp.Or(proof.Refusal, found.refusal), found.barred, found.scaler, found.bears
+	proof.Refusal, proof.CannotSurge, proof.Scaler, proof.MaxExtraPods = cmp.Or(proof.Refusal, found.refusal), found.barred, found.scaler, found.bears
 	return proof, err
 }
 

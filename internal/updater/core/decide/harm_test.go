@@ -220,7 +220,7 @@ func TestNoNonsenseInAStatusCountsAsSuccess(t *testing.T) {
 				in.Status.ContainerStatuses = []corev1.ContainerStatus{status}
 			}
 			p := pods.Trim(in)
-			p.Succeeds(last, f.now)
+			p.InheritDrops(last, f.now)
 			last, f.Pods[4] = p, p
 			if d := f.step(f.cfg.CanarySoak-time.Second, model.Result{}); slices.Contains(d.Outcomes, model.Verified) {
 				t.Fatalf("seed %d: verified with the status %+v", seed, in.Status)

@@ -32,7 +32,7 @@ func (f *fixture) edit(change func(*pods.Pod), which ...int) {
 	for _, i := range which {
 		p := *f.Pods[i]
 		change(&p)
-		p.Succeeds(f.Pods[i], f.now)
+		p.InheritDrops(f.Pods[i], f.now)
 		f.Pods[i] = &p
 	}
 }

@@ -82,7 +82,7 @@ func weigh(f *model.Facts, c *model.Candidate, proof *model.Proof) model.Hold {
 		return model.Holdf(v1alpha1.ReasonPreflightRefused, "a rollback needs a dry run, and the updater may not create pods")
 	case proof.Unproven && f.Purpose == model.Rollback && !proof.Refusal.Set():
 		return model.Holdf(v1alpha1.ReasonQuotaExceeded, "a rollback needs a dry run, and a full ResourceQuota hides its result")
-	case (proof.Skipped || proof.Unpreviewed) && !proof.Refusal.Set(), proof.Barred != "":
+	case (proof.Skipped || proof.Unpreviewed) && !proof.Refusal.Set(), proof.CannotSurge != "":
 		return model.Hold{}
 	case proof.Refusal.Set():
 		return proof.Refusal

@@ -147,10 +147,6 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 	var v gate.Verdict
 	v, d.Gates = gate.Run(*f, candidates)
 	d.Claim.Wanted, d.ShrinkClaim.Reserved, d.ShrinkClaim.Wanted = v.Wanted, v.Trial.Reserved, v.Trial.Wanted
-	d.Hold = v.Hold
-	if f.Target.Set() && f.Updates() {
-		d.Hold = f.Target
-	}
 	if v.Hold.Reason == v1alpha1.ReasonHourlyCapReached && f.Purpose == model.Update {
 		f.Stored = f.After(model.Event{Kind: model.Failed, Harm: model.Harm{Why: v.Hold}})
 	}
@@ -159,26 +155,35 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 	if f.Purpose == model.Probe && slices.Contains(never, v.Hold.Reason) && f.Stored.Disruptions == nil && f.Guarding() && verify.Helps(f) {
 		f.Stored, f.Purpose = f.After(model.Event{Kind: model.NothingDue}), model.Update
 	}
-	if !d.Hold.Fault() {
-		d.Hold = cmp.Or(allRefused(f, candidates), f.Refusal(), f.Failing(), d.Hold)
-	}
-	if awaited := f.Stored.Disruptions != nil || f.Stored.Pin.Is(v1alpha1.PinExperiment); awaited && (!d.Hold.Set() || Routine(d.Hold.Reason)) {
-		d.Hold = cmp.Or(f.CheckHold(), d.Hold)
-	}
-	if !d.Hold.Set() && len(candidates) == 0 {
-		d.Hold = withheld(f)
-	}
-	if err := sizing.CheckUnits(f.VPA); err != nil && f.Mode != vpav1.UpdateModeOff && !d.Hold.Fault() {
-		d.Hold = model.Holdf(v1alpha1.ReasonInvalidBounds, "%v. Until then, pods keep their template's size", err)
-	}
-	if !d.Hold.Fault() && f.Memory.Calls.Hold.Set() {
-		d.Hold = f.Memory.Calls.Hold
-	}
-	if !d.Hold.Set() && len(candidates) == 0 {
-		d.Hold = whyNoneIsDue(f)
-	}
+	d.Hold = holdToReport(f, candidates, v.Hold)
 	explainFallback(f, candidates, d)
 	return v
+}
+
+// holdToReport returns the gates' hold, unless another says more.
+func holdToReport(f *model.Facts, candidates []model.Candidate, hold model.Hold) model.Hold {
+	if f.Target.Set() && f.Updates() {
+		hold = f.Target
+	}
+	if !hold.Fault() {
+		hold = cmp.Or(allRefused(f, candidates), f.Refusal(), f.Failing(), hold)
+	}
+	if awaited := f.Stored.Disruptions != nil || f.Stored.Pin.Is(v1alpha1.PinExperiment); awaited && (!hold.Set() || Routine(hold.Reason)) {
+		hold = cmp.Or(f.CheckHold(), hold)
+	}
+	if !hold.Set() && len(candidates) == 0 {
+		hold = withheld(f)
+	}
+	if err := sizing.CheckUnits(f.VPA); err != nil && f.Mode != vpav1.UpdateModeOff && !hold.Fault() {
+		hold = model.Holdf(v1alpha1.ReasonInvalidBounds, "%v. Until then, pods keep their template's size", err)
+	}
+	if !hold.Fault() && f.Memory.Calls.Hold.Set() {
+		hold = f.Memory.Calls.Hold
+	}
+	if !hold.Set() && len(candidates) == 0 {
+		hold = whyNoneIsDue(f)
+	}
+	return hold
 }
 
 // allRefused keeps a workload Blocked while it tries resizes again that every pod

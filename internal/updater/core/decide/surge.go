@@ -13,10 +13,10 @@ import (
 // weighSurge judges whether there is room for one more pod, beside those under way and
 // those of the batch that have passed. If so, its charge is added to what is under way.
 func weighSurge(f *model.Facts, proof *model.Proof, passed int, underWay *ledger.Footprint) model.Hold {
-	if why := cmp.Or(proof.Barred, proof.Cramped); why != "" {
+	if why := cmp.Or(proof.CannotSurge, proof.NoQuotaForBoth); why != "" {
 		return model.Hold{Reason: v1alpha1.ReasonNoRoomToSurge, Message: why}
 	}
-	if proof.Scaler != "" && f.ExtraPods(proof.Pod.Owner.UID)+passed >= proof.Bears {
+	if proof.Scaler != "" && f.ExtraPods(proof.Pod.Owner.UID)+passed >= proof.MaxExtraPods {
 		return model.Holdf(v1alpha1.ReasonNoRoomToSurge, "an extra pod could make HorizontalPodAutoscaler %s change the replicas", proof.Scaler)
 	}
 	var own ledger.Footprint
@@ -26,7 +26,7 @@ func weighSurge(f *model.Facts, proof *model.Proof, passed int, underWay *ledger
 		}
 	}
 	*underWay = underWay.Plus(own)
-	f.Stored.NoSurge, f.Memory.Surge.Cramped = "", false
+	f.Stored.NoSurge, f.Memory.Surge.NoQuotaForBoth = "", false
 	return model.Hold{}
 }
 
@@ -34,9 +34,9 @@ func weighSurge(f *model.Facts, proof *model.Proof, passed int, underWay *ledger
 func givesUpSurge(f *model.Facts, proof *model.Proof, why model.Hold) bool {
 	m := &f.Memory
 	leaving := slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Terminating && !f.Unreachable(p) })
-	inFlux := proof.Barred == "" && (f.Surging || leaving || f.Stored.Disruptions != nil || f.Grant.Growth != ledger.Footprint{})
-	if again := m.Surge.Cramped && !inFlux; !again && f.Stored.NoSurge == "" {
-		m.Surge.Cramped = !inFlux
+	inFlux := proof.CannotSurge == "" && (f.Surging || leaving || f.Stored.Disruptions != nil || f.Grant.Growth != ledger.Footprint{})
+	if again := m.Surge.NoQuotaForBoth && !inFlux; !again && f.Stored.NoSurge == "" {
+		m.Surge.NoQuotaForBoth = !inFlux
 		return false
 	}
 	f.BarSurge(why.Message, f.Config.PreflightMax)

@@ -37,28 +37,8 @@ func vet(f *model.Facts, v gate.Verdict, d *Decision, clock *model.Clock) {
 	}
 	// Pods are missing for a moment at each scale-up.
 	lacking := past.Missing > 0 && !past.MissingSince.IsZero() && clock.Reached(past.MissingSince.Add(model.SecondTry))
-	moved := past.Vetted == nil || !sizing.Near(past.Vetted, change.Size, sizing.Significant)
 	failure := preflightFails(f).Hold
-	// A workload that waits for its turn will have a dry run then.
-	queued := len(v.Passed) > 0 || len(d.Due) > 0 && !failure.Set() && (!v.Hold.Set() || v.Hold.Cluster ||
-		v.Hold.Reason == v1alpha1.ReasonSlowStart || v.Hold.Reason == v1alpha1.ReasonPreflightMismatch)
-	switch {
-	case d.Action.Verb != model.Nothing, !f.MayCall(), f.World.Lease.Set(), f.Stored.Disruptions != nil:
-		return
-	case pinned && !moved:
-		// While pods are missing, a quota has room that is theirs.
-		if m.Vet.Confirmed && past.Missing > 0 && !clock.Reached(m.LastRetry.Add(f.Config.PreflightMax)) || !clock.Reached(m.Vet.RetryAt) {
-			return
-		}
-	case pinned, lacking:
-	case queued, !moved && !clock.Reached(m.Vet.RetryAt):
-		return
-	case m.Unvetted:
-	case failure.Set() && failure.Reason != m.Vet.Hold.Reason:
-	case !moved || sizing.Near(change.Instead, change.Size, sizing.Significant):
-		return
-	}
-	if !mayRetry(f, clock) {
+	if d.Action.Verb != model.Nothing || !needsVet(f, &change, lacking, awaitsItsTurn(v, d, failure), clock) || !mayRetry(f, clock) {
 		return
 	}
 	if lacking {
@@ -69,6 +49,35 @@ func vet(f *model.Facts, v gate.Verdict, d *Decision, clock *model.Clock) {
 	}
 	past.Vetted, m.LastRetry, m.GrowthAtTry, f.Purpose = change.Size, f.Now, f.Grant.Growth, model.Vet
 	d.Action = model.Action{Verb: model.Try, Changes: []model.Change{change}}
+}
+
+// awaitsItsTurn reports whether an update will make a dry run of its own soon.
+func awaitsItsTurn(v gate.Verdict, d *Decision, failure model.Hold) bool {
+	queued := !v.Hold.Set() || v.Hold.Cluster || v.Hold.Reason == v1alpha1.ReasonSlowStart || v.Hold.Reason == v1alpha1.ReasonPreflightMismatch
+	return len(v.Passed) > 0 || len(d.Due) > 0 && !failure.Set() && queued
+}
+
+// needsVet reports whether a dry run would tell something new.
+func needsVet(f *model.Facts, change *model.Change, lacking, queued bool, clock *model.Clock) bool {
+	m, past := &f.Memory, &f.Memory.Past
+	pinned, failure := f.Stored.Pin.Is(v1alpha1.PinRefused), preflightFails(f).Hold
+	moved := past.Vetted == nil || !sizing.Near(past.Vetted, change.Size, sizing.Significant)
+	switch {
+	case !f.MayCall(), f.World.Lease.Set(), f.Stored.Disruptions != nil:
+		return false
+	case pinned && !moved:
+		// While pods are missing, a quota has room that is theirs.
+		misleads := m.Vet.Confirmed && past.Missing > 0 && !clock.Reached(m.LastRetry.Add(f.Config.PreflightMax))
+		return !misleads && clock.Reached(m.Vet.RetryAt)
+	case pinned, lacking:
+		return true
+	case queued, !moved && !clock.Reached(m.Vet.RetryAt):
+		return false
+	case m.Unvetted, failure.Set() && failure.Reason != m.Vet.Hold.Reason:
+		return true
+	default:
+		return moved && !sizing.Near(change.Instead, change.Size, sizing.Significant)
+	}
 }
 
 // preflightFails returns the refusal that an update's own dry run has met, if any.

@@ -70,7 +70,7 @@ const (
 	RequestsMemory
 	LimitsCPU
 	LimitsMemory
-	// Other stands for every other resource. It is always zero in a Footprint.
+	// Other stands for all other resources together. Only a surge claims any.
 	Other
 	dimensions
 )

@@ -62,7 +62,7 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 	handsOn := d.Phase != v1alpha1.PhaseSoaking && !f.RollingOut && !f.Tripped()
 	if p := f.Pod(d.Replacement); handsOn && p != nil && p.Down().End == pods.EndedByCluster && d.Seat == "" {
 		d.Replacement, d.Deadline = "", metav1.Time{}
-	} else if handsOn && (p == nil || deleted(p)) {
+	} else if handsOn && (p == nil || p.Deleted()) {
 		d.Replacement = ""
 	} else if p != nil && !p.Scheduled && !d.Doubted {
 		d.Replacement = cmp.Or(tookTheRoom(f, &d.Disruption), p).UID
@@ -72,7 +72,7 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 	}
 	if d.Replacement == "" {
 		p := findReplacement(f, &d.Disruption)
-		if p == nil || handsOn && deleted(p) && rightSize(f, &d.Disruption, p) {
+		if p == nil || handsOn && p.Deleted() && rightSize(f, &d.Disruption, p) {
 			awaitReplacement(f, d)
 			return
 		}
@@ -85,7 +85,7 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 			return
 		}
 	}
-	if p == nil || deleted(p) {
+	if p == nil || p.Deleted() {
 		d.Outcome = model.Abandoned
 		return
 	}
@@ -108,9 +108,6 @@ func (evict) Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) l
 	}
 	return claim
 }
-
-// deleted reports whether a pod is on its way out, and not for its size.
-func deleted(p *pods.Pod) bool { return p.Terminating && p.Down().End != pods.EvictedForMemory }
 
 func placed(f *model.Facts, owner types.UID) (n int) {
 	for _, p := range f.Pods {

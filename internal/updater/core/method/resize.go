@@ -129,7 +129,7 @@ func (resize) Begin(_ *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) {
 
 func (resize) Follow(f *model.Facts, d *model.Progress) {
 	p := f.Pod(d.UID)
-	if p == nil || deleted(p) {
+	if p == nil || p.Deleted() {
 		d.Outcome = model.Abandoned
 		return
 	}

@@ -119,11 +119,11 @@ type Proof struct {
 	InsteadPasses bool
 	Quotas        []Headroom
 
-	// Barred says why the pod cannot surge at all, and Cramped which quota refuses an extra pod.
-	Barred, Cramped string
-	// Scaler names an HPA that would change the replicas for more extra pods than Bears.
-	Scaler string
-	Bears  int
+	// CannotSurge says why the pod cannot surge at all, and NoQuotaForBoth which quota refuses an extra pod.
+	CannotSurge, NoQuotaForBoth string
+	// Scaler names an HPA that would change the replicas for more extra pods than MaxExtraPods.
+	Scaler       string
+	MaxExtraPods int
 }
 
 // MaxAllowed ends a Misfit that a smaller size would mend.

@@ -18,7 +18,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
 )
 
-// Facts is all that a stage of a step goes by. Its methods change nothing.
+// Facts is all that a stage of a step goes by. Of its methods only Steer, BarSurge and Uncount change it.
 type Facts struct {
 	*Snapshot
 	State

@@ -15,8 +15,8 @@ import (
 type SurgeMemory struct {
 	// BarredUntil is how long the stored NoSurge is believed.
 	BarredUntil time.Time
-	// Cramped means that the last dry run found no room for an extra pod, with none under way.
-	Cramped bool
+	// NoQuotaForBoth means that the last dry run found no room for an extra pod, with none under way.
+	NoQuotaForBoth bool
 	// Stalled paces surges after one that came to nothing.
 	Stalled Wait
 }
@@ -39,7 +39,7 @@ func (f *Facts) Surges() bool {
 // WhyNoSurge says why a pod cannot surge, if so.
 func (f *Facts) WhyNoSurge(p *pods.Pod) string {
 	switch g := f.Groups[p.Owner.UID]; {
-	case !g.Deployment.Begot(p.Owner.Name, p.Labels):
+	case !g.Deployment.NamesReplicaSet(p.Owner.Name, p.Labels):
 		return "it is not of a ReplicaSet that a Deployment has made"
 	case g.MaxSurge == 0:
 		return "its Deployment has the strategy Recreate, or a maxSurge of 0"

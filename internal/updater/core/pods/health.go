@@ -74,6 +74,9 @@ type Drops struct {
 // Down returns what more is known of a pod that does not serve, or the zero value.
 func (p *Pod) Down() Down { return ptr.Deref(p.Downtime, Down{}) }
 
+// Deleted reports whether a pod is on its way out, and not for its size.
+func (p *Pod) Deleted() bool { return p.Terminating && p.Down().End != EvictedForMemory }
+
 // Drops returns the zero value for a pod that has kept its readiness.
 func (p *Pod) Drops() Drops { return ptr.Deref(p.Dropped, Drops{}) }
 
@@ -85,8 +88,8 @@ func (p *Pod) Trouble(container string) Trouble {
 	return Trouble{}
 }
 
-// Succeeds takes the count of drops over from the version before, while p is being made.
-func (p *Pod) Succeeds(before *Pod, now time.Time) {
+// InheritDrops takes the count of drops over from the version before, while p is being made.
+func (p *Pod) InheritDrops(before *Pod, now time.Time) {
 	if before == nil || before.UID != p.UID {
 		return
 	}

@@ -65,7 +65,7 @@ func TestDropsOfReadinessAreCountedAcrossVersions(t *testing.T) {
 		{Pod{UID: "a", Downtime: &Down{NodeLost: true}}, 2},
 		{Pod{UID: "namesake"}, 0},
 	} {
-		step.next.Succeeds(last, now)
+		step.next.InheritDrops(last, now)
 		if last = &step.next; last.Drops().Count != step.want {
 			t.Errorf("version %d: %d drops, want %d", i, last.Drops().Count, step.want)
 		}

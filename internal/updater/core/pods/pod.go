@@ -75,9 +75,9 @@ type Owner struct {
 	UID                    types.UID
 }
 
-// Begot reports whether a Deployment would give that name to the ReplicaSet of a pod with
+// NamesReplicaSet reports whether a Deployment would give that name to the ReplicaSet of a pod with
 // these labels. It is all that an admission policy can tell of who owns a ReplicaSet.
-func (o Owner) Begot(replicaSet string, pod Labels) bool {
+func (o Owner) NamesReplicaSet(replicaSet string, pod Labels) bool {
 	return o.APIVersion == "apps/v1" && replicaSet == o.Name+"-"+pod.Get(appsv1.DefaultDeploymentUniqueLabelKey)
 }
 

@@ -58,7 +58,7 @@ func Trim(in *corev1.Pod) *Pod {
 	case "DaemonSet":
 		p.Identity = boundNode(in)
 	case "Deployment":
-		if name, uid, _ := strings.Cut(in.Annotations[annotations.DetachedFrom], "/"); uid != "" && p.Owner.Begot(name, p.Labels) {
+		if name, uid, _ := strings.Cut(in.Annotations[annotations.DetachedFrom], "/"); uid != "" && p.Owner.NamesReplicaSet(name, p.Labels) {
 			p.Holder, p.Owner = new(p.Owner), Owner{APIVersion: p.Owner.APIVersion, Kind: "ReplicaSet", Name: name, UID: types.UID(uid)}
 		}
 	}

@@ -69,9 +69,8 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 
 // onProbation reports whether what a pod shows may be held against its size.
 func onProbation(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod) bool {
-	ending := p.Terminating && p.Down().End != pods.EvictedForMemory
 	over := !p.Live() && (p.Rejected || p.Created.Before(on.Since.Truncate(time.Second)) && p.Down().End != pods.EvictedForMemory && !restartedSince(p, on.Since.Time))
-	if ending || over || f.Verifying(p) || f.Unreachable(p) || sizing.Same(f.WayBack(on), p.Size) {
+	if p.Deleted() || over || f.Verifying(p) || f.Unreachable(p) || sizing.Same(f.WayBack(on), p.Size) {
 		return false
 	}
 	// A pod that no webhook has sized, and nobody has resized, has its template's size.
