@@ -26,7 +26,7 @@ func TestAnUpdateReadsOnlyWhatNoWatchHasTold(t *testing.T) {
 	quotas := count("list", "resourcequotas")
 	s.Patch(appsv1.SchemeGroupVersion.WithResource("deployments"), s.Namespace, "web", `{"spec":{"minReadySeconds":1}}`)
 	web.Recommend(scenario.Size{CPU: "1", Memory: "1Gi"})
-	web.Updated(scenario.Size{CPU: "1", Memory: "1Gi"})
+	web.Reaches(scenario.Size{CPU: "1", Memory: "1Gi"}, 2*web.Replicas)
 	s.Must(expect(count("get", "replicasets") > 1, "the ReplicaSet's new spec was not read"))
 	s.Must(expect(count("list", "resourcequotas") == quotas, "quotas were listed in a namespace that has none"))
 }
