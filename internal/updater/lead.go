@@ -150,6 +150,8 @@ func (u *updater) deliver(e *engine.Engine) {
 // run does one job's I/O. The state is stored first, so that no restart and no
 // new leader can forget a disruption.
 func (u *updater) run(ctx context.Context, objects *store.Store, job *engine.Job) engine.Receipt {
+	// The step after a dry run may evict, and must not go by a cache that lags.
+	defer u.env.Caches.Hurry()()
 	receipt := engine.Receipt{Job: job}
 	if job.Save != nil {
 		var err error

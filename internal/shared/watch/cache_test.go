@@ -33,6 +33,7 @@ type fakeSource struct {
 	pods      int
 	streams   bool
 	stalls    bool // a streaming list never ends
+	pageHangs bool
 	err       error
 	errInBand bool // a watch is accepted, and then sends the error
 	calls     []string
@@ -58,6 +59,10 @@ func (s *fakeSource) begin(ctx context.Context, call string) error {
 func (s *fakeSource) ListWithContext(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 	if err := s.begin(ctx, "list"+o.ResourceVersion); err != nil {
 		return nil, err
+	}
+	if s.pageHangs {
+		<-ctx.Done()
+		return nil, ctx.Err()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
