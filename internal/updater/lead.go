@@ -56,6 +56,7 @@ func (u *updater) lead(ctx context.Context) error {
 	defer alarm.Stop()
 	var restartedAt time.Time
 	lastTurn := time.Now()
+	defer u.env.Caches.Rest()
 	for {
 		select {
 		case <-ctx.Done():
@@ -67,6 +68,8 @@ func (u *updater) lead(ctx context.Context) error {
 		case <-alarm.C:
 		}
 
+		// Any step may disrupt a pod, so none is taken while events wait to be read.
+		u.env.Caches.CatchUp()
 		now := time.Now()
 		if now.Sub(lastTurn) >= engine.ShortestFreeze {
 			e.Thaw(now)
@@ -82,6 +85,9 @@ func (u *updater) lead(ctx context.Context) error {
 				case <-ctx.Done():
 				}
 			})
+		}
+		if !stepped {
+			u.env.Caches.Rest()
 		}
 		u.progress.Advance(now)
 		if e.CacheMissed() && now.Sub(restartedAt) >= tick {
@@ -150,7 +156,7 @@ func (u *updater) deliver(e *engine.Engine) {
 // run does one job's I/O. The state is stored first, so that no restart and no
 // new leader can forget a disruption.
 func (u *updater) run(ctx context.Context, objects *store.Store, job *engine.Job) engine.Receipt {
-	// The step after a dry run may evict, and must not go by a cache that lags.
+	// So that mayDisrupt sees a pause or a stale Lease as it comes.
 	defer u.env.Caches.Hurry()()
 	receipt := engine.Receipt{Job: job}
 	if job.Save != nil {

@@ -106,6 +106,7 @@ func (o *Options) run(ctx context.Context, env *cli.Env) error {
 func (u *updater) connect(ctx context.Context, o *Options) error {
 	env := u.env
 	var err error
+	// Before any cache is made. Unlike the webhook, the updater can choose when to look.
 	if env.Sources, err = watch.NewClient(env.Caches.Batched(env.REST)); err != nil {
 		return err
 	}

@@ -10,42 +10,72 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// trickle is a connection that always has two bytes to read.
-type trickle struct{ net.Conn }
+// trickle is a connection on which two bytes arrive a gap after each read begins.
+type trickle struct {
+	net.Conn
+	gap time.Duration
+}
 
-func (trickle) Read(p []byte) (int, error) { return copy(p, "ab"), nil }
+func (c *trickle) Read(p []byte) (int, error) {
+	time.Sleep(c.gap)
+	return copy(p, "ab"), nil
+}
 
 func TestBatching(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBatcher()
-		conn := &batchedConn{Conn: trickle{}, batcher: b}
-		expect := func(what string, reads, size int, want time.Duration) {
+		b, line := newBatcher(), &trickle{}
+		conn := &batchedConn{Conn: line, batcher: b}
+		expect := func(what string, reads int, gap, want time.Duration) {
 			t.Helper()
 			began := time.Now()
+			line.gap = gap
 			for range reads {
-				if _, err := conn.Read(make([]byte, size)); err != nil {
+				if _, err := conn.Read(make([]byte, 10)); err != nil {
 					t.Fatal(err)
 				}
 			}
-			if took := time.Since(began); took != want {
-				t.Errorf("%s: waited %v, want %v", what, took, want)
+			if paused := time.Since(began) - time.Duration(reads)*gap; paused != want {
+				t.Errorf("%s: paused for %v, want %v", what, paused, want)
 			}
 		}
-		expect("a burst after a quiet spell", 1+freeWakeUps, 10, 0)
-		expect("a steady stream", 8, 10, 8*batchEvery)
-		expect("more than fits the buffer", 100, 2, batchEvery)
+		exhaust := func() { b.wakeUps.ReserveN(time.Now(), int(b.wakeUps.Tokens())+2) }
+		expect("a burst", freeWakeUps, lull, 0)
+		exhaust()
+		expect("a steady stream", 8, lull, 8*batchEvery)
+		expect("a backlog, a window for each round trip", 1000, lull/2, batchEvery)
 
 		first, second := b.Hurry(), b.Hurry()
 		first()
-		expect("in a hurry", 100, 10, 0)
+		expect("in a hurry", 2*freeWakeUps, lull, 0)
 		second()
-		expect("after it", 1, 10, batchEvery)
+		exhaust()
+		expect("after it", 1, lull, batchEvery)
 
-		time.AfterFunc(batchEvery/5, func() { b.Hurry()() })
-		expect("a hurry during a wait", 1, 10, batchEvery/5)
+		began := time.Now()
+		if b.CatchUp(); time.Since(began) != catchUp-lull {
+			t.Errorf("a step while a batch is read waited %v, want %v", time.Since(began), catchUp-lull)
+		}
+
+		exhaust()
+		time.AfterFunc(catchUp, b.CatchUp)
+		expect("a step just after a batch", 1, lull, batchEvery)
+		exhaust()
+		caughtUp := make(chan time.Duration)
+		time.AfterFunc(2*catchUp, func() {
+			began := time.Now()
+			b.CatchUp()
+			caughtUp <- time.Since(began)
+		})
+		expect("a later step", 2*freeWakeUps, lull, 2*catchUp)
+		if waited := <-caughtUp; waited != catchUp {
+			t.Errorf("that step waited %v, want %v", waited, catchUp)
+		}
+		b.Rest()
+		exhaust()
+		expect("at rest", 1, lull, batchEvery)
 
 		time.Sleep(freeWakeUps * batchEvery)
-		expect("quiet again", freeWakeUps, 10, 0)
+		expect("quiet again", freeWakeUps, lull, 0)
 	})
 }
 

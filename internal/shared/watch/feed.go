@@ -115,7 +115,7 @@ func (f *feed[O, T]) list(ctx context.Context) error {
 }
 
 func (f *feed[O, T]) addPage(ctx context.Context, all values[T], next string) (metav1.ListInterface, error) {
-	defer f.batcher.Hurry()()
+	defer f.batcher.Hurry()() // a pause would only slow a list
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	page, err := f.Source.ListWithContext(ctx, metav1.ListOptions{Limit: pageSize, Continue: next})
