@@ -43,7 +43,7 @@ updater:
     repository: ""
     # If set, used in place of the tag: sha256:...
     digest: ""
-  # The request suits 10,000 pods and the limit 150,000. See docs/performance.md.
+  # The request suits 10,000 pods and the limit 150,000. Step limits need more: see Sizing in docs/performance.md.
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 1Gi}
@@ -113,7 +113,7 @@ admission:
     repository: ""
     # If set, used in place of the tag: sha256:...
     digest: ""
-  # The request suits 10,000 pods and the limit 150,000. See docs/performance.md.
+  # The request suits 10,000 pods and the limit 150,000. See Sizing in docs/performance.md.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}

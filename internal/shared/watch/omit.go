@@ -13,8 +13,7 @@ import (
 )
 
 // Omission is a set of fields that a Source need not decode. Most of a pod is of no use to a
-// cache, and decoding it only to drop it is much of the work of loading one. With 15,000 pods
-// the updater starts in 3.3 s of CPU, and in 4.6 s if it decodes everything.
+// cache, and decoding it only to drop it is much of the work of loading one.
 type Omission map[protowire.Number]Omission // nil omits the whole field
 
 // Omit returns the Omission of paths in T, such as "spec.containers.env". They are constants
