@@ -164,7 +164,7 @@ func TestNoBlameWhileAnOrderedStatefulSetWaitsForALowerPod(t *testing.T) {
 	}
 	spareFirst := func(value string) {
 		for _, db := range all {
-			s.Annotate(corev1.SchemeGroupVersion.WithResource("pods"), s.Namespace, db.Name+"-0", v1alpha1.AnnotationDoNotDisrupt, value)
+			s.Annotate(podResource, s.Namespace, db.Name+"-0", v1alpha1.AnnotationDoNotDisrupt, value)
 		}
 	}
 	spareFirst("true")

@@ -191,6 +191,13 @@ func TestCompatAnnotations(t *testing.T) {
 			}
 		}
 	}
+	for _, key := range []string{"hold", "hold-reason", "paused-reason", "rollback", "surge"} {
+		for _, value := range []string{"true", "false"} {
+			c := annotations.Read(annotations.OnVPA, map[string]string{"vpa-breaker.io/" + key: value})
+			facts = append(facts, fmt.Sprintf("VPA vpa-breaker.io/%s=%q hold=%t rollback=%q surge=%t no-surge=%t reason=%q",
+				key, value, c.Hold.On, c.Rollback, c.Surge, c.NoSurge, c.Hold.Reason+c.Pause.Reason))
+		}
+	}
 	must(t, kept(t, "annotations.txt", facts))
 }
 

@@ -85,7 +85,7 @@ func TestAPodThatStaysDownIsNamedAsWhatHoldsADaemonSet(t *testing.T) {
 	agent.Recommend(large)
 
 	event := agent.Waits(v1alpha1.ReasonToleranceReached)
-	s.Must(cmp.Or(agent.EvictedAtMost(0)(), expect(strings.Contains(event.Message, "maxUnavailable 1"), "the event says: %s", event.Message)))
+	s.Must(cmp.Or(agent.EvictedAtMost(0)(), mentions(event, "maxUnavailable 1")))
 }
 
 func TestNodeFitIsLeftToAnotherScheduler(t *testing.T) {
@@ -168,7 +168,7 @@ func TestAWebhookThatDefersEvictionsIsWaitedForAsABudgetIs(t *testing.T) {
 	web.Recommend(large)
 
 	event := web.Waits(v1alpha1.ReasonBudgetExhausted)
-	s.Must(expect(strings.Contains(event.Message, "the zone is being repaired"), "the event says: %s", event.Message))
+	s.Must(mentions(event, "the zone is being repaired"))
 	allow()
 	web.Updated(large)
 	s.NeverTripped()
@@ -198,7 +198,7 @@ func TestAQuotaThatSpansNamespacesIsJudgedByItsRefusal(t *testing.T) {
 	web.Recommend(large)
 
 	event := web.Held(0, v1alpha1.ReasonQuotaExceeded)
-	s.Must(expect(strings.Contains(event.Message, "team lacks 100m of requests.cpu"), "the event says: %s", event.Message))
+	s.Must(mentions(event, "team lacks 100m of requests.cpu"))
 	// Just enough, once each old pod has gone. The last dry run is still refused.
 	limit.Store(1000)
 	web.Updated(large)

@@ -58,7 +58,7 @@ func TestMistypedAnnotationHoldsItsWorkloadBack(t *testing.T) {
 		web.Recommend(large)
 
 		event := web.Held(0, v1alpha1.ReasonInvalidAnnotation)
-		s.Must(expect(strings.Contains(event.Message, typo.mistake), "%q is not named: %s", typo.mistake, event.Message))
+		s.Must(mentions(event, typo.mistake))
 		web.Annotate(typo.key, "")
 		web.Reaches(large, 2)
 	}

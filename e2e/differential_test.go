@@ -215,7 +215,7 @@ func TestDifferentialVPAsGetTheSameVerdicts(t *testing.T) {
 		for i := range cases {
 			request := &admissionv1.AdmissionRequest{
 				Kind:      metav1.GroupVersionKind(vpav1.SchemeGroupVersion.WithKind("VerticalPodAutoscaler")),
-				Resource:  metav1.GroupVersionResource(vpav1.SchemeGroupVersion.WithResource("verticalpodautoscalers")),
+				Resource:  metav1.GroupVersionResource(vpaResource),
 				Operation: admissionv1.Create, Namespace: s.Namespace, Name: "web", Object: pair.raw(newVPA()),
 			}
 			if draw.Chance(50) {

@@ -14,10 +14,7 @@ import (
 
 // The eviction would do no good.
 
-var (
-	pods       = corev1.SchemeGroupVersion.WithResource("pods")
-	namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
-)
+var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
 
 func TestFlippingRecommendationGrowsThenStaysForTheProbation(t *testing.T) {
 	s := begin(t)
@@ -121,7 +118,7 @@ func TestPodsThatAskNotToBeDisruptedWait(t *testing.T) {
 		w.Waits(v1alpha1.ReasonDoNotDisrupt)
 		w.Undisturbed()
 		for _, pod := range w.Pods() {
-			s.Annotate(pods, pod.Namespace, pod.Name, key, "")
+			s.Annotate(podResource, pod.Namespace, pod.Name, key, "")
 		}
 		w.Reaches(large, 2)
 	}

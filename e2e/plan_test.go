@@ -22,11 +22,10 @@ import (
 type plan struct {
 	Workloads []struct {
 		VPA       string
-		From, To  v1alpha1.Size
+		To        v1alpha1.Size
 		Method    v1alpha1.Method
 		Disrupted int
 		Held      *struct{ Reason v1alpha1.Reason }
-		Risks     []struct{ Kind string }
 	}
 	Now struct {
 		Freed, Added struct{ Cores, GiB float64 }
@@ -97,7 +96,7 @@ func TestPlanForetellsWhatTheUpdaterDoes(t *testing.T) {
 
 	s.Start()
 	for name := range fleet {
-		s.Patch(vpav1.SchemeGroupVersion.WithResource("verticalpodautoscalers"), s.Namespace, name, `{"spec":{"updatePolicy":{"updateMode":"InPlaceOrRecreate"}}}`)
+		s.Patch(vpaResource, s.Namespace, name, `{"spec":{"updatePolicy":{"updateMode":"InPlaceOrRecreate"}}}`)
 	}
 	seen := map[string]int{}
 	for _, line := range foretold.Workloads {
@@ -110,7 +109,7 @@ func TestPlanForetellsWhatTheUpdaterDoes(t *testing.T) {
 			seen[string(line.Method)]++
 		}
 	}
-	s.Throughout(scenario.Glance, func() error { return nil })
+	s.Throughout(scenario.Glance, func() error { return nil }) // time for a disruption too many to show
 	for _, line := range foretold.Workloads {
 		w, want := fleet[line.VPA], map[v1alpha1.Method]int{line.Method: line.Disrupted}
 		_, surged := w.Event(v1alpha1.ReasonSurgeStarted)

@@ -89,7 +89,7 @@ func TestPluginExplainsAHoldAndSteers(t *testing.T) {
 func TestPluginResetsARollback(t *testing.T) {
 	s := begin(t)
 	web := s.Deployment("web", scenario.Replicas(2), scenario.Requests(large), scenario.MemoryLimit(), scenario.Acting(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"}))
-	s.Start("--breaker-backoff-initial=1h", "--breaker-backoff-max=1h")
+	s.Start(noProbe...)
 	web.Recommend(small)
 	web.RolledBack(v1alpha1.ReasonOOMKilled, large)
 	mustKubectl(s, "vpa-breaker explain web --updater-namespace "+s.System, 0, "State: Open", "Pinned: app 500m/512Mi", "Next attempt: in")

@@ -192,7 +192,7 @@ func TestPolicyStepsEndAtTheRecommendation(t *testing.T) {
 func TestPolicyPutsThePrimaryLast(t *testing.T) {
 	s := begin(t)
 	db := s.StatefulSet("db", scenario.Replicas(4))
-	s.Patch(corev1.SchemeGroupVersion.WithResource("pods"), s.Namespace, "db-3", `{"metadata":{"labels":{"role":"primary"}}}`)
+	s.Patch(podResource, s.Namespace, "db-3", `{"metadata":{"labels":{"role":"primary"}}}`)
 	s.Start()
 	govern(s, "primary", `last: {matchLabels: {role: primary}}`)
 	db.Recommend(large)

@@ -9,7 +9,6 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -114,7 +113,7 @@ func TestPendingPodIsReplacedOnceABetterSizeExists(t *testing.T) {
 	web.Annotate(v1alpha1.AnnotationPaused, "")
 	web.Undisturbed()
 
-	s.Patch(owner.VPAResource, web.Namespace, web.Name, `{"spec":{"resourcePolicy":{"containerPolicies":[{"containerName":"*","maxAllowed":{"cpu":"300m"}}]}}}`)
+	s.Patch(vpaResource, web.Namespace, web.Name, `{"spec":{"resourcePolicy":{"containerPolicies":[{"containerName":"*","maxAllowed":{"cpu":"300m"}}]}}}`)
 
 	web.Reaches(size("300m", small.Memory), 2)
 }

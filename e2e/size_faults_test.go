@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"cmp"
-	"strings"
 	"testing"
 	"time"
 
@@ -144,7 +143,7 @@ func TestBudgetThatForbidsARescueIsNamedWithTheRemedy(t *testing.T) {
 	web.Recommend(large)
 
 	event := web.Held(0, v1alpha1.ReasonBudgetBlocksRescue)
-	s.Must(expect(strings.Contains(event.Message, remedy), "the remedy is not named: %s", event.Message))
+	s.Must(mentions(event, remedy))
 	incident.SetBudget(s, "web", "maxUnavailable: 1, "+remedy)
 	web.Updated(large)
 }

@@ -58,6 +58,7 @@ func TestEvictionRequirements(t *testing.T) {
 	growing.Recommend(large)
 
 	growing.Updated(large)
+	shrinking.Waits(v1alpha1.ReasonEvictionRequirements)
 	s.Must(shrinking.EvictedAtMost(0)())
 }
 

@@ -15,7 +15,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vpa-breaker/vpa-breaker/e2e/internal/cluster"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
@@ -154,8 +153,7 @@ func TestSurgeEndsWholeWhereverTheUpdaterIsKilled(t *testing.T) {
 }
 
 func TestGivingBackLeavesIgnoredNamespacesAlone(t *testing.T) {
-	t.Parallel()
-	s := scenario.Alone(t, cluster.Options{})
+	s := beginAlone(t)
 	web := lone(s)
 	s.Start(soaking...)
 	web.Recommend(large)
@@ -181,8 +179,7 @@ func TestDoctorMendsAPodThatNoUpdaterIsLeftFor(t *testing.T) {
 	old := web.Surging()
 	s.Updater.Kill()
 
-	output, err := kubectl(s, "vpa-breaker doctor", 0, "WARN DetachedPod "+s.Namespace+"/"+old.Name)
-	s.Must(err)
+	output := mustKubectl(s, "vpa-breaker doctor", 0, "WARN DetachedPod "+s.Namespace+"/"+old.Name)
 	program, err := tools.Find(t.Context(), tools.Kubectl)
 	s.Must(err)
 	mend := exec.CommandContext(t.Context(), "/bin/sh", "-c", regexp.MustCompile(`kubectl patch .*`).FindString(output))

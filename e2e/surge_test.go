@@ -105,7 +105,7 @@ func TestSurgeFollowsTheAnnotationOverTheFlag(t *testing.T) {
 	s.Updater.Start()
 	web.Annotate(v1alpha1.AnnotationSurge, "ture")
 	told := web.Held(0, v1alpha1.ReasonInvalidAnnotation)
-	s.Must(expect(strings.Contains(told.Message, `surge is "ture"`), "the event says: %s", told.Message))
+	s.Must(mentions(told, `surge is "ture"`))
 	web.Annotate(v1alpha1.AnnotationSurge, " True")
 
 	web.Updated(large)
@@ -146,14 +146,13 @@ func TestSurgeThatCannotBeFallsBackAndSaysWhy(t *testing.T) {
 
 			single.Recommend(more)
 			told := single.Waits(v1alpha1.ReasonTooFewReplicas)
-			s.Must(expect(strings.Contains(told.Message, why), "the event says: %s", told.Message))
+			s.Must(mentions(told, why))
 			single.Annotate(v1alpha1.AnnotationSurge, "true") // the plugin cannot see this updater's flags
-			_, err := kubectl(s, "vpa-breaker explain single --updater-namespace "+s.System, 0, "No pod can surge", why)
-			s.Must(err)
+			mustKubectl(s, "vpa-breaker explain single --updater-namespace "+s.System, 0, "No pod can surge", why)
 
 			pair.Recommend(more)
 			pair.Updated(more)
-			_, err = pair.Event(v1alpha1.ReasonSurgeStarted)
+			_, err := pair.Event(v1alpha1.ReasonSurgeStarted)
 			s.Must(expect(err != nil, "a pod has surged"))
 			single.Undisturbed()
 		})

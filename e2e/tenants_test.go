@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
@@ -40,7 +39,7 @@ func TestATenantWithTwoNamespacesHoldsOnlyThose(t *testing.T) {
 	s.Eventually(untroubled(anyNamed(failing, v1alpha1.ReasonNamespaceBreakerOpen)))
 	s.Throughout(scenario.Glance, untroubled(withinSlowStart(s, failing)))
 	event := noReplicas.Waits(v1alpha1.ReasonTargetInvalid)
-	s.Must(expect(strings.Contains(event.Message, "the spec replicas field"), "the event says: %s", event.Message))
+	s.Must(mentions(event, "the spec replicas field"))
 	s.Eventually(anyNamed([]*scenario.Workload{noScale}, v1alpha1.ReasonTargetUnreadable))
 	web.Recommend(large)
 	s.Eventually(untroubled(web.AllAt(large)))

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -37,7 +36,7 @@ func TestRequestsAndLimitsOfZeroStayValid(t *testing.T) {
 			web.Recommend(large)
 
 			event := web.Waits(v1alpha1.ReasonNoImprovement)
-			s.Must(expect(strings.Contains(event.Message, "a limit of 0"), "the event says %q", event.Message))
+			s.Must(mentions(event, "a limit of 0"))
 			comesBackAt(s, web, zero)
 			web.Undisturbed()
 			s.NeverTripped()

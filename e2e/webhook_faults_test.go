@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -150,7 +149,7 @@ func TestPolicyThatRefusesThePodCostsNone(t *testing.T) {
 	web.Recommend(large)
 
 	event := web.Held(0, v1alpha1.ReasonPreflightRefused)
-	s.Must(expect(strings.Contains(event.Message, v1alpha1.AnnotationSkipPreflight), "the opt-out is not named: %s", event.Message))
+	s.Must(mentions(event, v1alpha1.AnnotationSkipPreflight))
 	enforce("privileged")
 	web.Updated(large)
 }

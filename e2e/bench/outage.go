@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/audit"
@@ -61,7 +62,7 @@ func (o *outage) report(t *task, set settings) {
 		for _, v := range in.servers() {
 			all[i] += requests(v, since, fault.Any) / window.Minutes()
 			reads += requests(v, since, func(r fault.Request) bool { return r.Method == http.MethodGet && (r.Watch || !upkeep(r)) })
-			lines[i] += logLines(v)
+			lines[i] += float64(strings.Count(v.Log(), "\n"))
 			v.Kill()
 		}
 		spacing[i] = window.Seconds() * o.watches[i] / reads
@@ -71,13 +72,4 @@ func (o *outage) report(t *task, set settings) {
 	compare("Seconds between requests, for each watch", spacing, goal{"about 45 (≥ 40)", func(p pair) bool { return p[ours] >= 40 }})
 	compare("All requests a minute, leases included", all, goal{})
 	compare("Log lines since the start", lines, goal{})
-}
-
-func logLines(v *scenario.Server) (n float64) {
-	for _, c := range v.Log() {
-		if c == '\n' {
-			n++
-		}
-	}
-	return n
 }

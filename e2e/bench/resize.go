@@ -55,7 +55,7 @@ func resize(t *task, set settings) {
 	})
 
 	t.Logf("recommending a new size for %d workloads a side", set.resized)
-	var reaction, total, sinceFirst, evictions, calls pair
+	var reaction, total, evictions, calls pair
 	t.each(len(sides), len(sides), func(i int) {
 		in, began := installations[i], time.Now()
 		rest := workloads[i]
@@ -77,7 +77,7 @@ func resize(t *task, set settings) {
 		if i == theirs {
 			reaction[i] = done[0].At.Sub(began).Seconds()
 		}
-		sinceFirst[i], evictions[i] = time.Since(done[0].At).Seconds(), float64(len(done))
+		evictions[i] = float64(len(done))
 		in.Eventually(func() error { // events are sent a moment later
 			events := requests(in.updater, began, func(r fault.Request) bool { return r.Method == http.MethodPost && strings.HasSuffix(r.Path, "/events") })
 			return scenario.Expect(events >= 2*evictions[i], "%g events for %g evictions", events, evictions[i])
@@ -88,7 +88,6 @@ func resize(t *task, set settings) {
 	comparison(fmt.Sprintf("Resizing %d healthy Deployments of %d pods", set.resized, resizedReplicas))
 	compare("Seconds from a recommendation to the first eviction", reaction, atMost(1))
 	compare("Seconds until all are resized", total, ratioAtMost(1))
-	compare("The same, counted from the first eviction", sinceFirst, goal{})
 	compare("Evictions", evictions, goal{})
 	compare("Updater's API requests for each eviction, events included", calls, atMost(5))
 	for i, in := range installations {

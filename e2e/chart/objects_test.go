@@ -57,23 +57,26 @@ func TestPodCreationIsGrantedOnlyWithItsPolicyUnlessAskedFor(t *testing.T) {
 		{"never", "--kube-version=1.34.0", false, true},
 	} {
 		m := render(t, "rbac: {podCreation: "+tc.mode+"}", tc.cluster)
-		granted := slices.ContainsFunc(get[rbacv1.ClusterRole](t, m, "ClusterRole/"+updaterName+"-workloads").Rules, func(r rbacv1.PolicyRule) bool {
-			return slices.Contains(r.Resources, "pods") && slices.Contains(r.Verbs, "create")
-		})
+		granted := m.grants(t, "create", "pods")
 		if policy := m["ValidatingAdmissionPolicyBinding/"+updaterName] != nil; granted != tc.granted || policy != tc.policy {
 			t.Errorf("%+v: granted %t, policy %t", tc, granted, policy)
 		}
 	}
 }
 
+// grants reports whether the updater may do that in the workloads' namespaces.
+func (m manifest) grants(t *testing.T, verb, resource string) bool {
+	t.Helper()
+	return slices.ContainsFunc(get[rbacv1.ClusterRole](t, m, "ClusterRole/"+updaterName+"-workloads").Rules, func(r rbacv1.PolicyRule) bool {
+		return slices.Contains(r.Resources, resource) && slices.Contains(r.Verbs, verb)
+	})
+}
+
 func TestARollbackKeepsItsRightsWithoutPreflight(t *testing.T) {
 	for flags, want := range map[string]bool{"preflight: false": true, "preflight: false, rollback: false": false, "breaker: false": false} {
-		rules := get[rbacv1.ClusterRole](t, render(t, "updater: {flags: {"+flags+"}}", "--kube-version=1.34.0"), "ClusterRole/"+updaterName+"-workloads").Rules
+		m := render(t, "updater: {flags: {"+flags+"}}", "--kube-version=1.34.0")
 		for resource, verb := range map[string]string{"pods": "create", "resourcequotas": "list"} {
-			granted := slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool {
-				return slices.Contains(r.Resources, resource) && slices.Contains(r.Verbs, verb)
-			})
-			if granted != want {
+			if granted := m.grants(t, verb, resource); granted != want {
 				t.Errorf("%s: %s %s is granted: %t", flags, verb, resource, granted)
 			}
 		}

@@ -10,7 +10,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,9 +26,7 @@ func TestSurgeRightsAreGrantedOnlyIfItIsAllowed(t *testing.T) {
 		"": false, "updater: {surge: true}": true, "updater: {flags: {surge: true}}": true, "rbac: {surge: true}": true, "updater: {surge: true, shadow: true}": false,
 	} {
 		m := render(t, values)
-		granted := slices.ContainsFunc(get[rbacv1.ClusterRole](t, m, "ClusterRole/"+updaterName+"-workloads").Rules, func(r rbacv1.PolicyRule) bool {
-			return slices.Contains(r.Resources, "pods") && slices.Contains(r.Verbs, "delete")
-		})
+		granted := m.grants(t, "delete", "pods")
 		flagged := slices.Contains(m.args(t, updaterName), "--surge=true")
 		if hook := m["Job/"+name+"-give-back"] != nil; granted != want || hook != want || flagged != strings.Contains(values, "updater") {
 			t.Errorf("%s: granted %t, hook %t, flag %t", values, granted, hook, flagged)

@@ -75,7 +75,7 @@ func (r *run) change(s *slot) {
 		s.Scale(1 + s.dice.IntN(6))
 	default:
 		r.note("%s rolls out", s.Name)
-		s.Patch(fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{"example.test/release":"%d"}}}}}`, s.dice.Int()))
+		s.Deploy()
 	}
 }
 

@@ -68,7 +68,7 @@ func (u *updater) lead(ctx context.Context) error {
 		case <-alarm.C:
 		}
 
-		// Any step may disrupt a pod, so none is taken while events wait to be read.
+		// Any step may disrupt a pod, so the events that wait get a moment to reach the caches first.
 		u.env.Caches.CatchUp()
 		now := time.Now()
 		if now.Sub(lastTurn) >= engine.ShortestFreeze {

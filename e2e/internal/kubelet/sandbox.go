@@ -104,8 +104,8 @@ func (s *sandbox) advance(pod *corev1.Pod, b Behaviour, now time.Time) time.Dura
 	return c.wake
 }
 
-// tooSmall reports whether the sandbox itself cannot start. It does not if every container has a
-// memory limit, since the pod then has their sum as its own. The status then tells nothing.
+// tooSmall reports whether the sandbox itself cannot start. That takes too low a memory limit on
+// every container, since only then has the pod their sum as its own. The status then tells nothing.
 func (s *sandbox) tooSmall(b Behaviour) bool {
 	return !slices.ContainsFunc(slices.Concat(s.inits, s.containers), func(k *container) bool { return b.failureOf(k) != StartError })
 }

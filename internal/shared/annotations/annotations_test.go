@@ -69,7 +69,7 @@ func TestOnlyWhatWouldAskForSomethingIsMisplaced(t *testing.T) {
 	}
 }
 
-// Whatever is written in the pause annotation, only a plain "false" lets updates go on.
+// Whatever is written in the pause annotation, only a plain "false" is read as neither a pause nor a mistake.
 func FuzzRead(f *testing.F) {
 	for _, value := range []string{"true", " FALSE ", "0", "", "fals\xff", strings.Repeat("x", 5000)} {
 		f.Add(value)

@@ -15,7 +15,8 @@ const (
 	batchEvery = 250 * time.Millisecond
 	// freeWakeUps is a burst that is read with no pause. It refills by one in each batchEvery.
 	freeWakeUps = 200
-	// lull is a silence longer than a round trip. It shows that the server has no backlog.
+	// lull is a silence longer than a round trip within a cluster, so the server has no backlog.
+	// Over a slower link, a backlog is paused too.
 	lull = 5 * time.Millisecond
 	// catchUp is the time that a batch gets to reach the caches.
 	catchUp = 20 * time.Millisecond

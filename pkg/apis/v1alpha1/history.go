@@ -17,7 +17,7 @@ type Change struct {
 	Evidence string `json:"evidence,omitempty"`
 }
 
-// Road is how a size reached a workload's pods: one of these, or a Method.
+// Road is how a size reached a workload's pods: Deploy, NewPod, Rollback, or a Method.
 type Road string
 
 const (

@@ -78,8 +78,8 @@ type Status struct {
 	Trial *Trial `json:"trial,omitempty"`
 	// +optional
 	Pin *Pin `json:"pin,omitempty"`
-	// ClosedPin is where a pin is stored that goes with no open breaker. The first
-	// release would take that for damage in Pin.
+	// ClosedPin is where a pin is stored that goes with no open breaker. Release 0.1
+	// reads such a pin in Pin as damage.
 	// +optional
 	ClosedPin *Pin `json:"closedPin,omitempty"`
 	// PolicyPin is what policies and people ask of the size. It is in force while neither

@@ -143,8 +143,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               closedPin:
                 description: |-
-                  ClosedPin is where a pin is stored that goes with no open breaker. The first
-                  release would take that for damage in Pin.
+                  ClosedPin is where a pin is stored that goes with no open breaker. Release 0.1
+                  reads such a pin in Pin as damage.
                 properties:
                   asked:
                     description: Asked is the value of the annotation behind PinTakenBack.
@@ -652,7 +652,7 @@ spec:
                       type: string
                     road:
                       description: 'Road is how a size reached a workload''s pods:
-                        one of these, or a Method.'
+                        Deploy, NewPod, Rollback, or a Method.'
                       type: string
                     to:
                       type: string

@@ -4,7 +4,7 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 cgroupDriver: cgroupfs
 registerWithTaints: [{key: example.test/pool, value: real, effect: NoSchedule}]
 
-# Nothing calls this kubelet, and its pods call nothing.
+# Nothing calls this kubelet, and its pods need no DNS and no Service's address.
 enableServer: false
 healthzPort: 0
 authentication: {webhook: {enabled: false}}

@@ -160,7 +160,7 @@ func TestAnOOMKillUnderAnUnchangedLimitBlamesNoRequest(t *testing.T) {
 	f.step(0, model.Result{})
 	p.Troubles = []pods.Trouble{{Container: "app", OOMAt: f.now, Restarts: 5}}
 	f.Pods = f.Pods[2:]
-	if got := f.settle(0); strings.Contains(got, "pinned") {
+	if got := f.settle(0); f.last.State.Stored.Pin != nil {
 		t.Errorf("got %s", got)
 	}
 	p.Size = memory(128*mi, 256*mi)

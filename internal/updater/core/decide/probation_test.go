@@ -140,7 +140,7 @@ func TestANewLeaderHoldsNoOldRestartsAgainstAResize(t *testing.T) {
 	f.edit(func(p *pods.Pod) { p.Size, p.Spec, p.Generation = tiny, tiny, 2 }, 0)
 	f.step(0, model.Result{Replies: []model.Reply{{UID: f.Pods[0].UID, Answer: model.Done}}})
 
-	f.last.State = model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+	f.newLeader()
 
 	if got := f.settle(time.Minute); got != "Verified" {
 		t.Errorf("got %s: %s", got, f.last.State.Stored.Message)

@@ -91,7 +91,7 @@ func TestANewLeaderKeepsDeadlinesAndProbes(t *testing.T) {
 	f.canary(t, tiny)
 	restart := func(after time.Duration) *Decision {
 		f.now = f.now.Add(after)
-		f.last.State = model.Resume(&f.cfg, &f.last.State.Stored, f.now)
+		f.newLeader()
 		return f.step(0, model.Result{})
 	}
 	restart(9 * time.Minute)

@@ -32,25 +32,24 @@ func TestAFailureIsNotExplainedAway(t *testing.T) {
 	for name, tc := range map[string]struct {
 		before, after func(*fixture)
 		want          v1alpha1.Reason
-		pinned        bool
 	}{
 		"the replacement is deleted": {before: func(f *fixture) { f.recommend(tiny) }, after: func(f *fixture) {
 			first := f.addPod(tiny)
 			f.step(0, model.Result{})
 			first.Terminating = true
 			f.addPod(tiny)
-		}, want: v1alpha1.ReasonNeverReady, pinned: true},
+		}, want: v1alpha1.ReasonNeverReady},
 		"the old pod was still starting": {before: func(f *fixture) {
 			for _, p := range f.Pods {
 				p.Ready = false
 			}
-		}, after: func(f *fixture) { f.addPod(large).Scheduled = false }, want: v1alpha1.ReasonUnschedulable, pinned: true},
+		}, after: func(f *fixture) { f.addPod(large).Scheduled = false }, want: v1alpha1.ReasonUnschedulable},
 		"a StatefulSet is scaled down above it": {before: func(f *fixture) { f.Pods[0].Identity = f.Pods[0].Name; f.recommend(tiny) }, after: func(f *fixture) {
 			f.Groups[""] = model.Group{Desired: 2}
 			f.step(0, model.Result{})
 			f.step(0, model.Result{Replies: []model.Reply{{UID: "web-0000", Answer: model.Done}}})
 			f.addPod(tiny).Identity = "web-0000"
-		}, want: v1alpha1.ReasonNeverReady, pinned: true},
+		}, want: v1alpha1.ReasonNeverReady},
 	} {
 		f := newFixture(4)
 		if tc.before != nil {
@@ -61,7 +60,7 @@ func TestAFailureIsNotExplainedAway(t *testing.T) {
 		tc.after(f)
 		f.step(0, model.Result{})
 		f.step(11*time.Minute, model.Result{})
-		if s := f.step(model.SecondTry, model.Result{}).State.Stored; s.Reason != tc.want || (s.Pin != nil) != tc.pinned {
+		if s := f.step(model.SecondTry, model.Result{}).State.Stored; s.Reason != tc.want || s.Pin == nil {
 			t.Errorf("%s: reason %q, pin %v", name, s.Reason, s.Pin)
 		}
 	}

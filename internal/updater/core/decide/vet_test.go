@@ -85,8 +85,8 @@ func TestOneCrowdedNode(t *testing.T) {
 	for i, p := range f.Pods {
 		p.Owner.Kind, p.Identity, p.DoNotDisrupt = "DaemonSet", fmt.Sprint("n", i), i > 0
 	}
-	if tries := f.answer(time.Hour, crowded); tries > 60 {
-		t.Errorf("%d dry runs in an hour", tries)
+	if tries := f.answer(time.Hour, crowded); tries > 60 || f.last.Action.Verb == model.Disrupt {
+		t.Errorf("%d dry runs in an hour, and then %v", tries, f.last.Action.Verb)
 	}
 	f.edit(f.oomKill, 0)
 	if f.answer(2*f.cfg.PreflightMax, crowded); f.last.Action.Verb != model.Disrupt {
