@@ -148,9 +148,15 @@ func (r Rules) keepsHourlyCap(h *History, c call) string {
 	if !r.hurts(c) {
 		return ""
 	}
-	n := len(slices.DeleteFunc(h.lastHour(c.workload, c.At), func(c call) bool { return !r.hurts(c) }))
-	limit := r.HourlyCap * max(slices.Max(r.replicas(c)), 1)
-	return unless(n <= limit, "it was disruption %d of the hour, and the cap is %d", n, limit)
+	replicas := func(c call) int { return max(slices.Max(r.replicas(c)), 1) }
+	each := 0.0
+	for _, made := range h.lastHour(c.workload, c.At) {
+		if r.hurts(made) {
+			// A scale-down does not make earlier disruptions weigh more.
+			each += 1 / float64(max(replicas(made), replicas(c)))
+		}
+	}
+	return unless(each <= float64(r.HourlyCap)+1e-6, "that makes %.2f disruptions for each replica in the hour, and the cap is %d", each, r.HourlyCap)
 }
 
 // Spent reports whether a workload may have used up its hourly cap.

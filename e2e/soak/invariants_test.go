@@ -95,6 +95,18 @@ func (s *script) resize(i int, memory string) *audit.Request {
 	return s.log(leader, "patch", "pods/resize", podName(i), fmt.Sprintf(`{"metadata":{"uid":%q}}`, podName(i)), podJSON(i, memory, isReady))
 }
 
+// scaleDownBetween resizes pods before and after a scale-down to two.
+func (s *script) scaleDownBetween(before, after int) {
+	for range before {
+		s.resize(0, good)
+	}
+	s.scale(2)
+	s.wait(10)
+	for range after {
+		s.resize(0, good)
+	}
+}
+
 // lose evicts pods, one before each wait and one after the last, and each comes back too small.
 func (s *script) lose(waits ...int) {
 	for _, wait := range append(waits, 0) {
@@ -139,6 +151,8 @@ func TestInvariants(t *testing.T) {
 				s.resize(0, good)
 			}
 		}, []string{"hourly-cap"}},
+		"up to the cap, over a scale-down": {4, func(s *script) { s.scaleDownBetween(4, 2) }, nil},
+		"past the cap, over a scale-down":  {4, func(s *script) { s.scaleDownBetween(4, 3) }, []string{"hourly-cap"}},
 		"the hour has passed": {2, func(s *script) {
 			for range 5 {
 				s.resize(0, good)
