@@ -52,17 +52,9 @@ func (p *process) begin(job *engine.Job) {
 		return
 	}
 	p.call(job.Key.Namespace, func() {
-		record := engine.Record{Key: job.Key, Status: *job.Save}
-		if job.VPA != nil {
-			record.Owner = job.VPA.UID
-		}
 		// The real store's precondition keeps a dead leader's late write out.
-		if p.s.updater != nil && p.s.updater != p {
-			return
-		}
-		p.s.store[job.Key] = record
-		if job.Save.Format == 0 {
-			delete(p.s.store, job.Key)
+		if p.s.updater == nil || p.s.updater == p {
+			p.s.save(job.Key, job.VPA, job.Save)
 		}
 	}, func(failure *model.Failure, _ bool) {
 		if failure != nil {

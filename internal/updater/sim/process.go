@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -60,16 +59,8 @@ func (s *Sim) elect(skew time.Duration) {
 	var records []engine.Record
 	byName := func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }
 	for _, key := range slices.SortedFunc(maps.Keys(s.store), byName) {
-		// Through JSON, which keeps only whole seconds.
-		record := engine.Record{Key: key, Owner: s.store[key].Owner}
-		raw, err := json.Marshal(s.store[key].Status)
-		if err == nil {
-			err = json.Unmarshal(raw, &record.Status)
-		}
-		if err != nil {
-			s.failf("the state of %s does not survive JSON: %v", key, err)
-		}
-		records = append(records, record)
+		// Decoded anew, so that the engine shares no memory with the model.
+		records = append(records, s.decode(key, s.store[key].json).Record)
 	}
 	var vpas []types.NamespacedName
 	for _, w := range s.workloads {

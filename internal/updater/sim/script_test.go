@@ -12,7 +12,6 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -141,15 +140,11 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 		s.logf("restart")
 		s.restart(duration("gap", time.Second), duration("skew", 0))
 	case "state":
-		each(func(w *workload) {
-			record := engine.Record{Key: w.key}
-			delete(s.store, w.key)
-			if d.HasArg("damaged") {
-				record.Damage = "damaged"
-				s.store[w.key] = record
-			}
-			s.updater.engine.Notice(&record, s.updater.now())
-		})
+		if d.HasArg("damaged") {
+			each((*workload).damageState)
+		} else {
+			each((*workload).deleteState)
+		}
 	case "recreate-vpa":
 		each(func(w *workload) {
 			vpa := *w.vpa

@@ -29,7 +29,7 @@ type Sim struct {
 	serial int
 
 	workloads []*workload
-	store     map[types.NamespacedName]engine.Record
+	store     map[types.NamespacedName]stored
 	faults    map[fault]map[string]time.Time
 	// policies is what the rules amount to.
 	rules     []rule
@@ -63,7 +63,7 @@ type line struct {
 }
 
 func newSim(rng *rand.Rand, off ...model.Guard) *Sim {
-	s := &Sim{rng: rng, now: epoch, store: map[types.NamespacedName]engine.Record{}, faults: map[fault]map[string]time.Time{}}
+	s := &Sim{rng: rng, now: epoch, store: map[types.NamespacedName]stored{}, faults: map[fault]map[string]time.Time{}}
 	s.cfg = engine.Config{
 		Policy: model.Defaults(), MaxUnverified: 50, Noise: s.noise,
 		Cluster: types.NamespacedName{Namespace: "system", Name: v1alpha1.ClusterName},

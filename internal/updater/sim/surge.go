@@ -156,11 +156,11 @@ func (s *Sim) upsetSurges() {
 			s.after(back, func() { w.annotate(v1alpha1.AnnotationSurge, "") })
 		case 2:
 			// The books of the other checks go by what is stored, so only the surge is lost.
-			record, stored := s.store[w.key]
-			record.Status.Disruptions = model.Without(slices.Clone(record.Status.Disruptions), func(d v1alpha1.Disruption) bool { return d.Method == v1alpha1.MethodSurge })
-			if stored {
+			if record, ok := s.store[w.key]; ok {
+				status := record.Status
+				status.Disruptions = model.Without(slices.Clone(status.Disruptions), func(d v1alpha1.Disruption) bool { return d.Method == v1alpha1.MethodSurge })
 				s.logf("%s: its surges are forgotten", w.key.Name)
-				s.store[w.key] = record
+				s.save(w.key, w.vpa, &status)
 				s.restart(s.between(time.Second, 30*time.Second), 0)
 			}
 		}

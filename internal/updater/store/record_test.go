@@ -44,18 +44,15 @@ func samples(tb testing.TB) map[string][]byte {
 func TestStoredSamplesOpenWhole(t *testing.T) {
 	for path, raw := range samples(t) {
 		o := Decode(&metav1.ObjectMeta{}, raw)
-		var stored struct {
+		var stored, again struct {
 			Status json.RawMessage `json:"status"`
 		}
-		if err := json.Unmarshal(raw, &stored); err != nil {
+		written, err := absent(o.Key).Encode(nil, &o.Status)
+		if err := errors.Join(err, json.Unmarshal(raw, &stored), json.Unmarshal(written, &again)); err != nil {
 			t.Fatal(err)
 		}
-		fields, err := fieldsOf(&v1alpha1.EvictionBreaker{TypeMeta: metav1.TypeMeta{Kind: v1alpha1.Kind}, Status: o.Status})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if again, err := json.Marshal(fields.Object["status"]); err != nil || o.Damage != "" || !jsonpatch.Equal(again, stored.Status) {
-			t.Errorf("%s: damage %q, error %v, written again as %s", path, o.Damage, err, again)
+		if o.Damage != "" || !jsonpatch.Equal(again.Status, stored.Status) {
+			t.Errorf("%s: damage %q, written again as %s", path, o.Damage, again.Status)
 		}
 	}
 }

@@ -165,32 +165,22 @@ func (s *Store) remember(o *Object) {
 
 func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) (*Object, error) {
 	client, key := s.client.Namespace(base.Key.Namespace), base.Key
-	object := &v1alpha1.EvictionBreaker{Status: *status}
-	if vpa != nil {
-		// Without blockOwnerDeletion, which needs more rights on some clusters.
-		object.OwnerReferences = []metav1.OwnerReference{{
-			APIVersion: vpav1.SchemeGroupVersion.String(), Kind: "VerticalPodAutoscaler", Name: vpa.Name, UID: vpa.UID, Controller: new(true),
-		}}
-	}
-	var stored *unstructured.Unstructured
-	var err error
 	switch empty := status.Format == 0; {
-	case empty && base.version == "":
+	case empty && base.Absent():
 		return base, nil
 	case empty && !base.shared:
 		return absent(key), client.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &base.version}})
-	case base.version == "":
-		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, key.Name
-		var fields *unstructured.Unstructured
-		if fields, err = fieldsOf(object); err == nil {
-			stored, err = client.Create(ctx, fields, metav1.CreateOptions{})
-		}
-	default:
-		object.ResourceVersion = base.version
-		var patch []byte
-		if patch, err = mergePatch(&base.Status, object); err == nil {
-			stored, err = client.Patch(ctx, key.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		}
+	}
+	body, err := base.Encode(vpa, status)
+	if err != nil {
+		return nil, err
+	}
+	stored := &unstructured.Unstructured{}
+	if !base.Absent() {
+		stored, err = client.Patch(ctx, key.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	} else if err = stored.UnmarshalJSON(body); err == nil {
+		// Through JSON, since the generic converter writes amounts as numbers.
+		stored, err = client.Create(ctx, stored, metav1.CreateOptions{})
 	}
 	if err != nil {
 		return nil, err
@@ -198,16 +188,23 @@ func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodA
 	return ObjectOf(stored), nil
 }
 
-// fieldsOf goes through JSON, since the generic converter writes amounts as numbers.
-func fieldsOf(object *v1alpha1.EvictionBreaker) (*unstructured.Unstructured, error) {
-	stored := *object
-	stored.Status = asStored(object.Status)
-	raw, err := json.Marshal(&stored)
-	if err != nil {
-		return nil, err
+// Encode returns the JSON that gives o a status: the document to create if o is
+// absent, and otherwise a merge patch.
+func (o *Object) Encode(vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) ([]byte, error) {
+	object := &v1alpha1.EvictionBreaker{Status: *status}
+	if vpa != nil {
+		// Without blockOwnerDeletion, which needs more rights on some clusters.
+		object.OwnerReferences = []metav1.OwnerReference{{
+			APIVersion: vpav1.SchemeGroupVersion.String(), Kind: "VerticalPodAutoscaler", Name: vpa.Name, UID: vpa.UID, Controller: new(true),
+		}}
 	}
-	fields := &unstructured.Unstructured{}
-	return fields, fields.UnmarshalJSON(raw)
+	if o.Absent() {
+		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, o.Key.Name
+		object.Status = asStored(*status)
+		return json.Marshal(object)
+	}
+	object.ResourceVersion = o.version
+	return mergePatch(&o.Status, object)
 }
 
 func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byte, error) {
