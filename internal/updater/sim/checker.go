@@ -74,7 +74,8 @@ func (d *disruption) shownBy(view *model.Workload) bool {
 }
 
 func isRollback(status *v1alpha1.Status, change model.Change) bool {
-	return status != nil && status.Pin.RollsBack() && sizing.Same(sizing.Only(status.Pin.Size, "app"), change.Size)
+	injected := func(c v1alpha1.ContainerSize) bool { return c.Name == "proxy" }
+	return status != nil && status.Pin.RollsBack() && sizing.Same(slices.DeleteFunc(slices.Clone(status.Pin.Size), injected), change.Size)
 }
 
 func (*checker) disrupted(by *process, w *workload, change model.Change) {

@@ -11,10 +11,10 @@ import (
 // admit is the admission chain, short of refusals.
 func (w *workload) admit(dryRun, unpinned bool) (size v1alpha1.Size, sized bool) {
 	switch {
-	case w.has(webhookDown), w.has(invisible) && !dryRun, w.has(flaky) && w.s.noise() < 0.5:
-		return template, false
+	case w.vpaGone, w.has(webhookDown), w.has(invisible) && !dryRun, w.has(flaky) && w.s.noise() < 0.5:
+		return w.template, false
 	case w.has(overruled), w.has(overruledUnseen) && !dryRun:
-		return template, true
+		return w.template, true
 	case w.has(misSized) && !dryRun:
 		return sizeOf(250, 200*mi), true
 	}
@@ -25,9 +25,9 @@ func (w *workload) admit(dryRun, unpinned bool) (size v1alpha1.Size, sized bool)
 	if alive(stored.Pin) && !unpinned {
 		judge = judge.Pinned(stored.Pin.Size)
 	} else if alive(stored.PolicyPin) {
-		judge = judge.Steered(stored.PolicyPin, template)
+		judge = judge.Steered(stored.PolicyPin, w.template)
 	}
-	size = judge.Verdict(pods.Shape{Size: template}).Expected
+	size = judge.Verdict(pods.Shape{Size: w.template}).Expected
 	if w.quirk == rounded && (stored.Pin == nil || unpinned) {
 		size = slices.Clone(size)
 		size[0].Requests.CPU += size[0].Requests.CPU * 4 / 100
@@ -40,7 +40,7 @@ func (w *workload) shape(size v1alpha1.Size, sized bool) pods.Shape {
 	if w.quirk != sidecar {
 		return pods.Shape{Size: size}
 	}
-	shape := pods.Shape{Size: append(slices.Clone(size), v1alpha1.ContainerSize{Name: "proxy", Requests: template[0].Requests})}
+	shape := pods.Shape{Size: append(slices.Clone(size), v1alpha1.ContainerSize{Name: "proxy", Requests: w.template[0].Requests})}
 	if sized {
 		shape.Unobserved = []string{"proxy"}
 	}

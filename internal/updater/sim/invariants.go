@@ -50,7 +50,7 @@ func stoppedByBreakers(p *process, w *workload, changes []model.Change) string {
 }
 
 func rescues(c model.Change) bool {
-	return !c.Pod.Scheduled || !c.Pod.Ready && c.Pod.OOMKilledSince(time.Time{}) != nil && c.Size[0].Requests.Memory > c.Pod.Size[0].Requests.Memory
+	return !c.Pod.Scheduled || !c.Pod.Ready && c.Pod.OOMKilledSince(time.Time{}) != nil && sizing.GainsMemory(c.Pod.Size, c.Size, 0)
 }
 
 func stoppedByPeople(p *process, w *workload, changes []model.Change) string {

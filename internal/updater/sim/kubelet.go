@@ -14,10 +14,14 @@ import (
 
 func (w *workload) start(p *pods.Pod) {
 	d := w.s.between(2*time.Second, 20*time.Second)
+	if !w.pod(p.UID).Ready {
+		d += w.startsIn
+	}
 	w.upAt[p.UID] = w.s.now.Add(d)
 	model.Put(&w.sizedAt, p.UID, w.s.now.Add(d))
 	w.s.after(d, w.reconcile)
 	w.s.after(d+lateBy, w.reconcile)
+	w.awaitFailure(p, d)
 }
 
 // lateBy is how long a pod runs before a late failure.
@@ -99,12 +103,16 @@ func (w *workload) runContainers(p *pods.Pod) {
 		w.upAt[p.UID] = now.Add(d)
 		w.s.after(d, w.reconcile)
 	}
-	switch f := w.ailment(p); f {
+	f, container, ranFor := w.ailment(p), "app", time.Second
+	if c, lack := w.starved(p.Size); f == "" && w.failsNow(p) {
+		f, container, ranFor = lack, c, max(w.failsAfter, ranFor)
+	}
+	switch f {
 	case oom, lateOOM, crashLoop, lateCrash, cannotStart, outage:
-		t := pods.Trouble{Container: "app", Restarts: p.Restarts() + 1, CrashLooping: true, ExitAt: now, ExitCode: 1}
+		t := pods.Trouble{Container: container, Restarts: p.Restarts() + 1, CrashLooping: true, ExitAt: now, ExitCode: 1}
 		switch f {
 		case oom, lateOOM:
-			t.OOMAt, t.OOMAfter = now, time.Second
+			t.OOMAt, t.OOMAfter = now, ranFor
 		case cannotStart:
 			t.StartError = "memory limit too low"
 		default:
@@ -121,6 +129,7 @@ func (w *workload) runContainers(p *pods.Pod) {
 		if ready := f != neverReady; p.Ready != ready || p.Phase != corev1.PodRunning {
 			w.setReady(p, ready)
 			w.s.after(0, w.reconcile)
+			w.awaitFailure(p, 0)
 		}
 	}
 }
@@ -159,6 +168,16 @@ func (w *workload) drain() {
 	if p := w.newest(); p != nil {
 		w.s.logf("%s: the node of %s shuts down", w.key.Name, p.Name)
 		w.end(p, pods.EndedByCluster)
+	}
+}
+
+// loseAll has the nodes of all pods shut down.
+func (w *workload) loseAll() {
+	w.s.logf("%s: loses every pod", w.key.Name)
+	for _, p := range w.pods {
+		if p.Live() {
+			w.end(p, pods.EndedByCluster)
+		}
 	}
 }
 

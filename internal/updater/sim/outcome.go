@@ -98,12 +98,20 @@ func (w *workload) withinBounds(p *pods.Pod) bool {
 	if w.vpa.Status.Recommendation == nil {
 		return true
 	}
-	r, has := w.vpa.Status.Recommendation.ContainerRecommendations[0], p.Size[0].Requests
-	low, high := sizing.ResourcesOf(r.LowerBound), sizing.ResourcesOf(r.UpperBound)
-	if w.quirk == capped {
-		low.CPU = min(low.CPU, cpuCap)
+	for _, r := range w.vpa.Status.Recommendation.ContainerRecommendations {
+		c, ok := sizing.Container(p.Size, r.ContainerName)
+		if !ok || c.Name == "proxy" {
+			continue
+		}
+		has, low, high := c.Requests, sizing.ResourcesOf(r.LowerBound), sizing.ResourcesOf(r.UpperBound)
+		if w.quirk == capped {
+			low.CPU = min(low.CPU, cpuCap)
+		}
+		if has.CPU < low.CPU || has.CPU > high.CPU || has.Memory < low.Memory || has.Memory > high.Memory {
+			return false
+		}
 	}
-	return low.CPU <= has.CPU && has.CPU <= high.CPU && low.Memory <= has.Memory && has.Memory <= high.Memory
+	return true
 }
 
 // converge requires every workload to get its size, and all state but its history to be forgotten.

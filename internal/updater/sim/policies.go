@@ -181,7 +181,7 @@ type given struct {
 // admitted checks the size of a new pod.
 func (c *checker) admitted(w *workload, p *pods.Pod) {
 	s, size := w.s, p.Size[0].Requests
-	least, age := template[0].Requests, s.now.Sub(epoch)
+	least, age := w.template[0].Requests, s.now.Sub(epoch)
 	known := size == least
 	for _, g := range w.history.given {
 		// Probation is stored only when it has grown by a tenth.
@@ -195,7 +195,7 @@ func (c *checker) admitted(w *workload, p *pods.Pod) {
 	case c.off:
 	case s.asks(inSteps) && (size.CPU < least.CPU*(100-stepPercent)/100 || size.Memory < least.Memory*(100-stepPercent)/100):
 		s.failf("%s gets %v, which is more than a step below any size that has proven itself", p.Name, size)
-	case s.asks(underHPA) && size.CPU != template[0].Requests.CPU:
+	case s.asks(underHPA) && size.CPU != w.template[0].Requests.CPU:
 		s.failf("%s gets %v, although an HPA scales on its CPU", p.Name, size)
 	case s.asks(frozen) && age > freezeFrom+time.Minute && age < freezeUntil && !known:
 		s.failf("%s gets %v in a freeze, which no pod has had", p.Name, size)

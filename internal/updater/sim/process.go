@@ -42,6 +42,13 @@ func (s *Sim) restart(gap, skew time.Duration) {
 	s.after(gap, func() { s.elect(skew) })
 }
 
+// leave keeps every updater away for a while.
+func (s *Sim) leave(d time.Duration) {
+	s.logf("the updater is away for %v", d.Truncate(time.Second))
+	s.awayUntil = s.now.Add(d)
+	s.restart(d, 0)
+}
+
 // beats reports whether the Lease is fresh on which pins hang.
 func (s *Sim) beats() bool { return s.updater != nil || s.now.Sub(s.lastBeat) < s.cfg.Policy.PinTTL }
 
@@ -49,7 +56,7 @@ func (s *Sim) elect(skew time.Duration) {
 	if s.has(apiDown, everywhere) {
 		s.after(30*time.Second, func() { s.elect(skew) })
 	}
-	if s.has(apiDown, everywhere) || s.updater != nil {
+	if s.has(apiDown, everywhere) || s.updater != nil || s.now.Before(s.awayUntil) {
 		return
 	}
 	p := &process{
@@ -65,6 +72,9 @@ func (s *Sim) elect(skew time.Duration) {
 	var vpas []types.NamespacedName
 	for _, w := range s.workloads {
 		w.cached, w.deliveredAt, p.lastPods[w] = w.view(), s.now, w.pods
+		if w.vpaGone {
+			continue
+		}
 		vpas = append(vpas, w.key)
 		if w.kind == "Custom" {
 			// A new process has yet to read /scale.
@@ -141,7 +151,7 @@ func (s *Sim) workloadOf(p *pods.Pod) *workload {
 type source struct{ *process }
 
 func (p source) Workload(key types.NamespacedName) (model.Workload, bool) {
-	if w := p.s.workload(key); w != nil {
+	if w := p.s.workload(key); w != nil && w.cached.VPA != nil {
 		return w.cached, true
 	}
 	return model.Workload{}, false

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +23,11 @@ import (
 //
 //	new [shadow] [surge] [breaker=false] [max-restarts=] [probation=] [dry-runs]    forget everything; dry-runs shows those
 //	workload name=N [count= namespace= kind= mode= replicas= budget= max-surge= quirk= restarts do-not-disrupt]
-//	recommend cpu= memory=                     for every workload
+//	         [template=S given=S needs=S starts-in=D fails-after=D]    see app.go; its first pods have the given size
+//	recommend cpu= memory=, recommend size=S   for every workload
+//	deploy template=S, needs size=S            a new template, or new needs of the running app
+//	lose-all, away for=D                       every pod's node shuts down; there is no updater
+//	delete-vpa, create-vpa                     with the garbage collector, and with no recommendation
 //	fault F [in=NS], heal F [in=NS]            see faults.go
 //	annotate key= [value=], scale to=, roll-out
 //	policy R...                                one for every workload, with these rules of policies.go
@@ -30,8 +36,9 @@ import (
 //	state damaged|deleted, recreate-vpa        what people do to the objects
 //	api-clock skew=D                           by which new pods are dated
 //	show                                       the first workload's sizes and history
-//	run for=D                                  its output is the trace
+//	run for=D [census]                         its output is the trace, or the first workload's pods at the end
 //
+// A size S is (name:cpu/memory[/cpu-limit/memory-limit], ...), where 0 is unset.
 // The input of run is a list of these commands, to be done first.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -56,6 +63,9 @@ func TestScripts(t *testing.T) {
 			if s.run(length); s.err != nil {
 				d.Fatalf(t, "%v\n%s", s.err, strings.Join(s.tail(40), "\n"))
 			}
+			if d.HasArg("census") {
+				return census(s.workloads[0])
+			}
 			return strings.Join(s.tail(len(s.trace)), "\n")
 		})
 	})
@@ -72,6 +82,35 @@ func show(w *workload) string {
 	return out.String()
 }
 
+// census counts the pods that are alike.
+func census(w *workload) string {
+	alike := map[string]int{}
+	for _, p := range w.pods {
+		alike[fmt.Sprintf("%v, ready=%t", readable(p.Size), serving(p))]++
+	}
+	var out strings.Builder
+	for _, kind := range slices.Sorted(maps.Keys(alike)) {
+		fmt.Fprintf(&out, "%d at %s\n", alike[kind], kind)
+	}
+	return out.String()
+}
+
+// parseSize reads containers as readable writes them. The name may be left out for "app".
+func parseSize(containers []string) (size v1alpha1.Size) {
+	for _, text := range containers {
+		name, amounts, named := strings.Cut(text, ":")
+		if !named {
+			name, amounts = "app", text
+		}
+		parts := append(strings.Split(amounts, "/"), "0", "0")
+		pair := func(cpu, memory string) v1alpha1.Resources {
+			return v1alpha1.Resources{CPU: v1alpha1.MillicoresOf(resource.MustParse(cpu)), Memory: v1alpha1.BytesOf(resource.MustParse(memory))}
+		}
+		size = append(size, v1alpha1.ContainerSize{Name: name, Requests: pair(parts[0], parts[1]), Limits: pair(parts[2], parts[3])})
+	}
+	return size
+}
+
 func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 	t.Helper()
 	text := func(key, otherwise string) string {
@@ -85,6 +124,13 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 	duration := func(key string, otherwise time.Duration) time.Duration {
 		d.MaybeScanArgs(t, key, &otherwise)
 		return otherwise
+	}
+	size := func(key string, otherwise v1alpha1.Size) v1alpha1.Size {
+		arg, ok := d.Arg(key)
+		if !ok {
+			return otherwise
+		}
+		return parseSize(arg.Vals)
 	}
 	each := func(do func(*workload)) {
 		for _, w := range s.workloads {
@@ -107,15 +153,28 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 			if d.HasArg("count") {
 				key.Name += fmt.Sprint(i + 1)
 			}
-			s.add(spec{
+			a := app{template: size("template", defaultTemplate), needs: size("needs", nil), startsIn: duration("starts-in", 0), failsAfter: duration("fails-after", 0)}
+			s.addApp(spec{
 				key: key, kind: text("kind", "ReplicaSet"), mode: vpav1.UpdateMode(text("mode", "Recreate")),
 				replicas: number("replicas", 4), budget: number("budget", 0), maxSurge: number("max-surge", 0),
 				restarts: d.HasArg("restarts"), doNotDisrupt: d.HasArg("do-not-disrupt"), quirk: quirk(text("quirk", "")),
-			})
+			}, a, size("given", nil))
 		}
 	case "recommend":
-		size := sizeOf(v1alpha1.MillicoresOf(resource.MustParse(text("cpu", ""))), v1alpha1.BytesOf(resource.MustParse(text("memory", ""))))
-		each(func(w *workload) { w.recommend(size) })
+		target := size("size", parseSize([]string{text("cpu", "0") + "/" + text("memory", "0")}))
+		each(func(w *workload) { w.recommend(target) })
+	case "deploy":
+		each(func(w *workload) { w.deployTemplate(size("template", w.template)) })
+	case "needs":
+		each(func(w *workload) { w.need(size("size", nil)) })
+	case "lose-all":
+		each((*workload).loseAll)
+	case "away":
+		s.leave(duration("for", 0))
+	case "delete-vpa":
+		each((*workload).deleteVPA)
+	case "create-vpa":
+		each((*workload).createVPA)
 	case "fault":
 		s.inject(fault(d.CmdArgs[0].Key), text("in", everywhere))
 	case "heal":

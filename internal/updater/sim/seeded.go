@@ -25,7 +25,7 @@ const (
 
 var (
 	tiny, medium, big = sizeOf(50, 64*mi), sizeOf(200, 256*mi), sizeOf(500, 512*mi)
-	sizes             = []v1alpha1.Size{tiny, medium, big, template, sizeOf(800, 80*mi), sizeOf(300, 300*mi)}
+	sizes             = []v1alpha1.Size{tiny, medium, big, defaultTemplate, sizeOf(800, 80*mi), sizeOf(300, 300*mi)}
 )
 
 // play runs the story that a seed chooses, with the given guards off.
@@ -115,7 +115,7 @@ func (s *Sim) jumps(n int) {
 }
 
 func (s *Sim) recommend(w *workload, size v1alpha1.Size) {
-	s.logf("%s: recommend %v", w.key.Name, size[0].Requests)
+	s.logf("%s: recommend %v", w.key.Name, readable(size))
 	w.recommend(size)
 }
 

@@ -38,6 +38,8 @@ type Sim struct {
 	elections int
 	// lastBeat is when the last updater died.
 	lastBeat time.Time
+	// awayUntil is the earliest time at which another is elected.
+	awayUntil time.Time
 	// lossy is the share of replies that are lost.
 	lossy float64
 	// deadly is the share of disruptions at which the updater is killed.

@@ -32,7 +32,11 @@ func (p source) Detached() (found []engine.Detached) {
 	for _, w := range p.s.workloads {
 		for _, pod := range w.cached.Pods {
 			if pod.Detached() && !pod.Terminating {
-				found = append(found, engine.Detached{Pod: pod, VPAs: []types.NamespacedName{w.key}})
+				d := engine.Detached{Pod: pod}
+				if w.cached.VPA != nil {
+					d.VPAs = []types.NamespacedName{w.key}
+				}
+				found = append(found, d)
 			}
 		}
 	}

@@ -31,12 +31,15 @@ func (w *workload) budgets() []*model.Budget {
 }
 
 func (w *workload) view() model.Workload {
+	if w.vpaGone {
+		return model.Workload{Pods: w.pods}
+	}
 	if w.has(unreadable) {
 		return model.Workload{VPA: w.vpa, Judge: w.judge, Policies: w.s.policies, Target: model.Hold{Reason: v1alpha1.ReasonTargetUnreadable}}
 	}
 	return model.Workload{
 		Polled: w.kind == "Custom", Policies: w.s.policies, Scalers: w.s.scalers(),
-		VPA: w.vpa, Judge: w.judge, RollingOut: w.rollingOut, Pods: w.pods, Budgets: w.budgets(), Declared: template,
+		VPA: w.vpa, Judge: w.judge, RollingOut: w.rollingOut, Pods: w.pods, Budgets: w.budgets(), Declared: w.template,
 		Groups: map[types.UID]model.Group{w.owner(): {
 			Owner: w.controller(), Desired: w.replicas, Ordered: w.ordered(), Fragile: w.kind == "Job", Deployment: w.deployment(), MaxSurge: w.maxSurge,
 		}},

@@ -54,14 +54,17 @@ func sizeOf(cpu v1alpha1.Millicores, memory v1alpha1.Bytes) v1alpha1.Size {
 
 const cpuCap = 450
 
-var template = sizeOf(100, 128*mi)
+var defaultTemplate = sizeOf(100, 128*mi)
 
 // workload is the truth about one workload: its VPA, controller, budget and pods.
 type workload struct {
 	spec
-	s     *Sim
-	vpa   *vpav1.VerticalPodAutoscaler
-	judge *due.Judge
+	app
+	s *Sim
+	// vpaGone means that vpa is deleted.
+	vpaGone bool
+	vpa     *vpav1.VerticalPodAutoscaler
+	judge   *due.Judge
 	// versions counts the changes of vpa.
 	versions int
 	// pods is replaced, never changed, so that a cache can keep an old one.
@@ -81,18 +84,25 @@ type workload struct {
 	history     history
 }
 
-func (s *Sim) add(spec spec) {
+func (s *Sim) add(spec spec) { s.addApp(spec, app{template: defaultTemplate}, nil) }
+
+// addApp adds a workload whose pods were given a size earlier, or else have their template's.
+func (s *Sim) addApp(spec spec, app app, given v1alpha1.Size) {
 	if s.rng != nil && s.cfg.Policy.Surge && spec.kind != "Job" && s.rng.IntN(4) > 0 {
 		spec.kind, spec.maxSurge = "ReplicaSet", pick(s, 1, 1, 2)
 		s.logf("it is a Deployment with a maxSurge of %d", spec.maxSurge)
 	}
-	w := &workload{spec: spec, s: s, upAt: map[types.UID]time.Time{}}
+	w := &workload{spec: spec, app: app, s: s, upAt: map[types.UID]time.Time{}}
 	w.setVPA(&vpav1.VerticalPodAutoscaler{
 		ObjectMeta: metav1.ObjectMeta{Namespace: spec.key.Namespace, Name: spec.key.Name, UID: types.UID("vpa/" + spec.key.String())},
 		Spec:       vpav1.VerticalPodAutoscalerSpec{UpdatePolicy: &vpav1.PodUpdatePolicy{UpdateMode: &spec.mode}},
 	})
+	size := given
+	if given == nil {
+		size = w.template
+	}
 	for i := range spec.replicas {
-		p := w.newPod(i, template, false)
+		p := w.newPod(i, size, given != nil)
 		p.Created, p.Started = epoch.Add(-time.Minute), epoch.Add(-time.Minute)
 		p.Phase, p.Scheduled, p.Ready = corev1.PodRunning, true, true
 		w.put(p)
@@ -109,7 +119,7 @@ func (w *workload) setVPA(vpa *vpav1.VerticalPodAutoscaler) {
 	var limits sizing.Limits
 	if w.quirk == capped {
 		limits.Container = &corev1.LimitRangeItem{
-			Max: sizing.List(v1alpha1.Resources{CPU: cpuCap}), Default: sizing.List(v1alpha1.Resources{CPU: template[0].Requests.CPU}),
+			Max: sizing.List(v1alpha1.Resources{CPU: cpuCap}), Default: sizing.List(v1alpha1.Resources{CPU: w.template[0].Requests.CPU}),
 		}
 	}
 	w.versions++
@@ -118,17 +128,17 @@ func (w *workload) setVPA(vpa *vpav1.VerticalPodAutoscaler) {
 }
 
 func (w *workload) recommend(size v1alpha1.Size) {
-	target := size[0].Requests
-	share := func(percent int64) corev1.ResourceList {
-		return sizing.List(v1alpha1.Resources{
-			CPU: target.CPU * v1alpha1.Millicores(percent) / 100, Memory: target.Memory * v1alpha1.Bytes(percent) / 100,
-		})
-	}
 	vpa := *w.vpa
-	vpa.Status.Recommendation = &vpav1.RecommendedPodResources{ContainerRecommendations: []vpav1.RecommendedContainerResources{
-		{ContainerName: "app", Target: share(100), LowerBound: share(95), UpperBound: share(105)},
-		{ContainerName: "proxy", Target: share(100), LowerBound: share(95), UpperBound: share(105)},
-	}}
+	vpa.Status.Recommendation = &vpav1.RecommendedPodResources{}
+	for _, c := range append(slices.Clone(size), v1alpha1.ContainerSize{Name: "proxy", Requests: size[0].Requests}) {
+		share := func(percent int64) corev1.ResourceList {
+			return sizing.List(v1alpha1.Resources{
+				CPU: c.Requests.CPU * v1alpha1.Millicores(percent) / 100, Memory: c.Requests.Memory * v1alpha1.Bytes(percent) / 100,
+			})
+		}
+		vpa.Status.Recommendation.ContainerRecommendations = append(vpa.Status.Recommendation.ContainerRecommendations,
+			vpav1.RecommendedContainerResources{ContainerName: c.Name, Target: share(100), LowerBound: share(95), UpperBound: share(105)})
+	}
 	w.setVPA(&vpa)
 	w.changed()
 }
@@ -150,6 +160,28 @@ func (w *workload) annotate(key, value string) {
 	if value == "" {
 		delete(vpa.Annotations, key)
 	}
+	w.setVPA(&vpa)
+	w.changed()
+}
+
+// deleteVPA takes with it a record that it owns, as the garbage collector does.
+func (w *workload) deleteVPA() {
+	w.s.logf("%s: its VPA is deleted", w.key.Name)
+	w.vpaGone = true
+	w.changed()
+	uid := w.vpa.UID
+	w.s.after(2*time.Second, func() {
+		if w.s.store[w.key].Owner == uid {
+			w.deleteState()
+		}
+	})
+}
+
+// createVPA makes the VPA again. It has no recommendation yet.
+func (w *workload) createVPA() {
+	w.s.logf("%s: its VPA is made again", w.key.Name)
+	vpa := *w.vpa
+	vpa.UID, vpa.Status, w.vpaGone = vpa.UID+"'", vpav1.VerticalPodAutoscalerStatus{}, false
 	w.setVPA(&vpa)
 	w.changed()
 }
