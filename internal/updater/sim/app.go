@@ -70,6 +70,7 @@ func (w *workload) need(needs v1alpha1.Size) {
 
 func (w *workload) deployTemplate(template v1alpha1.Size) {
 	w.s.logf("%s: deploy %v", w.key.Name, readable(template))
+	w.s.watch.deployed(w, template)
 	w.template = template
 	w.rollOut()
 }

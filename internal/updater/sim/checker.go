@@ -44,6 +44,7 @@ type history struct {
 	// retired holds the detached pods that were evicted.
 	retired map[types.UID]bool
 	given   []given
+	sizes   sizeBook
 	// unanswered is a pod about which a check was last asked, and when and by whom.
 	unanswered   types.UID
 	unansweredAt time.Time
@@ -78,12 +79,18 @@ func isRollback(status *v1alpha1.Status, change model.Change) bool {
 	return status != nil && status.Pin.RollsBack() && sizing.Same(slices.DeleteFunc(slices.Clone(status.Pin.Size), injected), change.Size)
 }
 
-func (*checker) disrupted(by *process, w *workload, change model.Change) {
+func (c *checker) disrupted(by *process, w *workload, change model.Change) {
 	stored := w.s.store[w.key].Status
 	if !slices.ContainsFunc(stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == change.Pod.UID }) && w.s.updater == by {
 		w.s.failf("%s was disrupted before that was stored", change.Pod.Name)
 	}
 	w.history.disruptions = append(w.history.disruptions, &disruption{Change: change, by: by, at: w.s.now, replicas: w.history.lastDesired, rollback: isRollback(&stored, change)})
+	if slices.ContainsFunc(stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == change.Pod.UID && d.Role == v1alpha1.RoleCanary }) {
+		w.history.sizes.canaries++
+	}
+	if change.Method == v1alpha1.MethodResize {
+		c.sized(w, change.Pod, change.Size)
+	}
 }
 
 func (*checker) confirmed(by *process, w *workload, change model.Change) {

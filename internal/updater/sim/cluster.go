@@ -119,6 +119,9 @@ func (w *workload) createOne() bool {
 	w.put(p)
 	w.s.watch.created(w, p)
 	w.s.watch.admitted(w, p)
+	w.s.watch.sized(w, p, p.Size)
+	w.s.watch.spared(w, p)
+	w.s.watch.honoured(w, p)
 	return true
 }
 

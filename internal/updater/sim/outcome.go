@@ -89,7 +89,7 @@ func (w *workload) tooFew() bool {
 func (w *workload) converged() bool {
 	exempt := w.doNotDisrupt || w.tooFew() || w.kind == "Job" || w.mode == vpav1.UpdateModeInitial
 	return len(w.pods) == w.replicas && count(w.pods, func(p *pods.Pod) bool {
-		return serving(p) && !p.Detached() && sizing.Same(p.Spec, p.Size) && (exempt || w.withinBounds(p))
+		return serving(p) && w.runsAt(p.Size) && !p.Detached() && sizing.Same(p.Spec, p.Size) && (exempt || w.withinBounds(p))
 	}) == w.replicas
 }
 

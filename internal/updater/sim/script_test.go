@@ -22,6 +22,7 @@ import (
 // seconds to turn Ready. Run with -rewrite to take a new trace as the expected one.
 //
 //	new [shadow] [surge] [breaker=false] [max-restarts=] [probation=] [dry-runs]    forget everything; dry-runs shows those
+//	    [webhooks=N]                           checks how many pods an untried size reaches
 //	workload name=N [count= namespace= kind= mode= replicas= budget= max-surge= quirk= restarts do-not-disrupt]
 //	         [template=S given=S needs=S starts-in=D fails-after=D]    see app.go; its first pods have the given size
 //	recommend cpu= memory=, recommend size=S   for every workload
@@ -141,7 +142,7 @@ func command(t *testing.T, s *Sim, d *datadriven.TestData) *Sim {
 	case "new":
 		s = newSim(nil)
 		s.cfg.Policy.Shadow, s.showDryRuns = d.HasArg("shadow"), d.HasArg("dry-runs")
-		s.cfg.Policy.Surge = d.HasArg("surge")
+		s.cfg.Policy.Surge, s.webhooks = d.HasArg("surge"), number("webhooks", 0)
 		s.cfg.Policy.MaxRestartsPerHour = number("max-restarts", s.cfg.Policy.MaxRestartsPerHour)
 		s.cfg.Policy.Probation = duration("probation", s.cfg.Policy.Probation)
 		if s.watch.off = text("breaker", "") == "false"; s.watch.off {

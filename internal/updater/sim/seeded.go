@@ -40,6 +40,7 @@ func play(seed uint64, onStep func(*workload, *decide.Decision), off ...model.Gu
 	s.watch.onStep = onStep
 	s.cfg.MaxUnverified = pick(s, 3, 50)
 	s.lossy, s.deadly, s.wobbly = pick(s, 0, 0, 0.03), pick(s, 0, 0, 0.3), s.rng.IntN(4) == 0
+	s.webhooks = 1 + int(seed/12%2)
 	s.cfg.Policy.Surge = seed/4%3 == 1
 	if seed%2 == 0 && s.rng.IntN(5) == 0 {
 		s.skipPreflight()
@@ -47,6 +48,9 @@ func play(seed uint64, onStep func(*workload, *decide.Decision), off ...model.Gu
 	story := []func(){s.calmStory, s.lastingFaultStory, s.chaosStory, s.roadStory}[seed%4]
 	if seed%7 == 6 {
 		story = s.policyStory
+	}
+	if seed%11 == 10 {
+		story = s.templateStory
 	}
 	story()
 	s.healAll()

@@ -36,6 +36,8 @@ type Sim struct {
 	policies  policy.Set
 	updater   *process
 	elections int
+	// webhooks is how many replicas the webhook has. With 0, the reach of untried sizes is not checked.
+	webhooks int
 	// lastBeat is when the last updater died.
 	lastBeat time.Time
 	// awayUntil is the earliest time at which another is elected.

@@ -233,6 +233,7 @@ func (w *workload) edit(p *pods.Pod, change func(*pods.Pod)) {
 	edited := *p
 	change(&edited)
 	edited.InheritDrops(p, w.s.now)
+	w.s.watch.edited(w, p, &edited)
 	w.put(&edited)
 	w.changed()
 }
