@@ -38,6 +38,7 @@ type Server struct {
 	Address    string   // of /metrics and the probes
 	Unhurried  bool     // keeps its default waits, which Flags otherwise shortens
 	Env        []string // further environment variables
+	Program    string   // runs in place of a fresh build of Command, if set
 
 	// A webhook's alone.
 	Port                      int
@@ -171,8 +172,12 @@ func (v *Server) Flags() []string {
 func (v *Server) Launch(flags ...string) {
 	s := v.s
 	s.T.Helper()
-	path, err := tools.Build(s.T.Context(), v.Command)
-	s.Must(err)
+	path := v.Program
+	var err error
+	if path == "" {
+		path, err = tools.Build(s.T.Context(), v.Command)
+		s.Must(err)
+	}
 	args := append(v.Flags(), flags...)
 	if v.deployed { // its replicas share one host, so the chart's ports give way
 		args = slices.Concat(flags, v.Flags())
