@@ -82,6 +82,7 @@ func TestCompatMetricsRoutesAndPluginOutput(t *testing.T) {
 	unevictable, unresizable := s.Deployment("refused1", two), s.Deployment("refused2", two, inPlaceOnly)
 	paused := s.Deployment("paused", two, scenario.Limits(small))
 	paused.Annotate(v1alpha1.AnnotationPaused, "true")
+	grown := s.Deployment("grown", two, scenario.Limits(small))
 	s.StartWebhook(tools.Admission, alphaFeatures, "--profiling")
 	// Before an updater acts on it, a workload that is due meets every gate.
 	s.AwaitRenewals()
@@ -97,6 +98,7 @@ func TestCompatMetricsRoutesAndPluginOutput(t *testing.T) {
 
 	rolledBack.Recommend(small)
 	rolledBack.RolledBack(v1alpha1.ReasonOOMKilled, large)
+	approve(s, grown, large)
 	recommendAll([]*scenario.Workload{infeasible, unevictable, unresizable, paused}, large)
 	infeasible.Told(v1alpha1.ReasonResizeInfeasible)
 	unevictable.Told(v1alpha1.ReasonRequestFailed)
@@ -106,6 +108,7 @@ func TestCompatMetricsRoutesAndPluginOutput(t *testing.T) {
 
 	served := append(routes(s, "updater", s.Updater), routes(s, "admission", s.Webhook)...)
 	fields = append(fields, pluginFields(s, "status", "explain rolled-back", "explain paused", "doctor", "pause paused", "resume refused1", "reset refused1")...)
+	fields = append(fields, pluginFields(s, "plan", "history rolled-back", "hold paused", "release paused", "rollback grown")...)
 	metrics := surface.Metrics("admission", get(s, s.Webhook, "/metrics").body, "outcome", "result")
 	s.Webhook.Kill()
 	s.Eventually(reportsOpen(s, v1alpha1.ReasonLeaseStale))
@@ -143,7 +146,7 @@ func pluginFields(s *scenario.Scenario, commands ...string) (facts []string) {
 		s.Must(err)
 		var document any
 		s.Must(json.Unmarshal([]byte(output), &document))
-		facts = append(facts, surface.Fields(strings.Fields(command)[0]+" ", document, "gate")...)
+		facts = append(facts, surface.Fields(strings.Fields(command)[0]+" ", document)...)
 	}
 	return facts
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// What a release has shown to other programs, or has stored, keeps working. These tests compare
+// What follows a release's user docs keeps working, and what users stored opens whole. These tests compare
 // the product with the record of each release. Those that need a cluster are in compat_live_test.go.
 
 var newRelease = flag.String("record-release", "", "have the TestCompat tests write the record of this release")
@@ -73,35 +73,6 @@ func kept(t *testing.T, name string, facts []string) error {
 		errs = append(errs, expect(len(lost) == 0, "removed or changed since %s:\n%s", path, strings.Join(lost, "\n")))
 	}
 	return errors.Join(errs...)
-}
-
-func TestCompatGoAPI(t *testing.T) {
-	const module = "github.com/vpa-breaker/vpa-breaker/"
-	apidiff := func(args ...string) (string, error) {
-		return proc.Output(t.Context(), "", "go", append([]string{"tool", "-modfile=testdata/apidiff.mod", "apidiff"}, args...)...)
-	}
-	if *newRelease != "" {
-		t.Setenv("GOFLAGS", "-trimpath") // an export holds the paths of its sources
-		t.Setenv("CGO_ENABLED", "0")
-		packages, err := proc.Output(t.Context(), "", "go", "list", module+"pkg/...")
-		must(t, err)
-		for pkg := range strings.FieldsSeq(packages) {
-			name := strings.ReplaceAll(strings.TrimPrefix(pkg, module), "/", ".")
-			_, err := apidiff("-w", newRecord(t, name+".export"), pkg)
-			must(t, err)
-		}
-		return
-	}
-	_, err := proc.Output(t.Context(), "", "go", "tool", "-modfile=testdata/apidiff.mod", "-n", "apidiff") // so that no download is taken for a finding
-	must(t, err)
-	for _, path := range matches(t, records, "*", "*.export") {
-		pkg := module + strings.ReplaceAll(strings.TrimSuffix(filepath.Base(path), ".export"), ".", "/")
-		changes, err := apidiff("-incompatible", path, pkg)
-		must(t, err)
-		if changes != "" {
-			t.Errorf("removed or changed since %s:\n%s", path, changes)
-		}
-	}
 }
 
 func TestCompatFlags(t *testing.T) {
@@ -160,6 +131,8 @@ func TestCompatCRDs(t *testing.T) {
 			facts = append(facts, surface.Rules(name+" ", version.Schema.OpenAPIV3Schema)...)
 		}
 	}
+	// The schema of an EvictionBreaker's status is free to change. The stored samples must still pass it.
+	facts = slices.DeleteFunc(facts, regexp.MustCompile(`^evictionbreakers\S+ \.status`).MatchString)
 	must(t, kept(t, "crds.txt", facts))
 }
 

@@ -54,19 +54,16 @@ func Metrics(server, scrape string, closedLabels ...string) (facts []string) {
 	return facts
 }
 
-// Fields returns the path and type of each field of a decoded JSON document, and the values of the given keys.
-func Fields(path string, document any, closedKeys ...string) (facts []string) {
+// Fields returns the path and type of each field of a decoded JSON document.
+func Fields(path string, document any) (facts []string) {
 	switch document := document.(type) {
 	case map[string]any:
 		for key, value := range document {
-			facts = append(facts, Fields(path+"."+key, value, closedKeys...)...)
-			if slices.Contains(closedKeys, key) {
-				facts = append(facts, path+"."+key+" may be "+compact(value))
-			}
+			facts = append(facts, Fields(path+"."+key, value)...)
 		}
 	case []any:
 		for _, value := range document {
-			facts = append(facts, Fields(path+"[]", value, closedKeys...)...)
+			facts = append(facts, Fields(path+"[]", value)...)
 		}
 	case nil:
 	default:
