@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// MarkLabel is on every mark. Its value names the shared Lease.
-	MarkLabel = "vpa-breaker.io/unhealthy-replica-of"
-	// CauseAnnotation on a mark says why its replica is unhealthy.
-	CauseAnnotation = "vpa-breaker.io/cause"
+	// markLabel is on every mark. Its value names the shared Lease.
+	markLabel = "vpa-breaker.io/unhealthy-replica-of"
+	// causeAnnotation on a mark says why its replica is unhealthy.
+	causeAnnotation = "vpa-breaker.io/cause"
 
 	// abandonedAfter is how long an expired mark stays for people to read.
 	abandonedAfter = 10 * time.Minute
 )
 
 // MarkSelector returns the label selector for the marks of a shared Lease.
-func MarkSelector(leaseName string) string { return MarkLabel + "=" + labelValue(leaseName) }
+func MarkSelector(leaseName string) string { return markLabel + "=" + labelValue(leaseName) }
 
 func labelValue(leaseName string) string {
 	if len(leaseName) <= validation.LabelValueMaxLength {
@@ -82,7 +82,7 @@ func (m *Marks) Observe(before, after *coordinationv1.Lease, live bool) {
 		// renewal, or one lifetime, sets it right.
 		life = min(life, after.Spec.RenewTime.Add(life).Sub(now))
 	}
-	m.byName[after.Name] = mark{holder + ": " + after.Annotations[CauseAnnotation], now.Add(life)}
+	m.byName[after.Name] = mark{holder + ": " + after.Annotations[causeAnnotation], now.Add(life)}
 }
 
 // fresh describes the unexpired marks other than the named one.

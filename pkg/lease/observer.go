@@ -52,8 +52,6 @@ type ObserverConfig struct {
 	// OnChange, if set, is called whenever the State changes, by the passing of
 	// time too. It may call Status, and must not block.
 	OnChange func(Status)
-	// Clock defaults to the real one.
-	Clock clock.WithDelayedExecution
 }
 
 // Observer follows a Lease and its marks. Feed it from a watch.
@@ -67,16 +65,12 @@ type Observer struct {
 
 	notifying sync.Mutex // keeps calls of OnChange in order
 	announced State
-	timer     clock.Timer
-	stopped   bool
+	timer     *time.Timer
 }
 
 // NewObserver returns an Observer in the state Starting.
 func NewObserver(config ObserverConfig) *Observer {
-	if config.Clock == nil {
-		config.Clock = clock.RealClock{}
-	}
-	o := &Observer{config: config, marks: NewMarks(config.Clock), since: config.Clock.Now()}
+	o := &Observer{config: config, marks: NewMarks(clock.RealClock{}), since: time.Now()}
 	o.notify()
 	return o
 }
@@ -89,7 +83,7 @@ func (o *Observer) ObserveLease(before, after *coordinationv1.Lease, live bool) 
 		return
 	}
 	o.mu.Lock()
-	o.since, o.renewed = o.config.Clock.Now(), true
+	o.since, o.renewed = time.Now(), true
 	o.mu.Unlock()
 	o.notify()
 }
@@ -110,7 +104,7 @@ func renewed(before, after *coordinationv1.Lease) bool {
 func (o *Observer) Status() Status {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	status := Status{Age: o.config.Clock.Since(o.since), Unhealthy: o.marks.fresh("")}
+	status := Status{Age: time.Since(o.since), Unhealthy: o.marks.fresh("")}
 	switch {
 	case status.Age >= o.config.Timeout || len(status.Unhealthy) > 0:
 		status.State = Stale
@@ -120,21 +114,11 @@ func (o *Observer) Status() Status {
 	return status
 }
 
-// Stop ends the calls of OnChange.
-func (o *Observer) Stop() {
-	o.notifying.Lock()
-	defer o.notifying.Unlock()
-	o.stopped = true
-	if o.timer != nil {
-		o.timer.Stop()
-	}
-}
-
 // notify announces a new state, and arranges to look again when time alone can change it.
 func (o *Observer) notify() {
 	o.notifying.Lock()
 	defer o.notifying.Unlock()
-	if o.stopped || o.config.OnChange == nil {
+	if o.config.OnChange == nil {
 		return
 	}
 	// Read before the status, so that a mark which expires in between is not missed.
@@ -147,8 +131,7 @@ func (o *Observer) notify() {
 		o.timer.Stop()
 	}
 	if next > 0 {
-		// A fake clock runs the function under its own lock, hence the goroutine.
-		o.timer = o.config.Clock.AfterFunc(next, func() { go o.notify() })
+		o.timer = time.AfterFunc(next, o.notify)
 	}
 	if status.State != o.announced {
 		o.announced = status.State

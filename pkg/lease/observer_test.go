@@ -59,7 +59,6 @@ func TestObserverAnnouncesEachChangeOfState(t *testing.T) {
 			defer mu.Unlock()
 			got = append(got, time.Since(start).String()+" "+s.State.String())
 		}})
-		defer o.Stop()
 
 		pass(70 * time.Second)
 		o.ObserveLease(nil, renewedAt(time.Now()), true)

@@ -11,7 +11,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 )
 
 const (
@@ -49,7 +48,7 @@ type Client interface {
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
 }
 
-// RenewerConfig configures a Renewer. Only Clock is optional.
+// RenewerConfig configures a Renewer. Every field is required.
 type RenewerConfig struct {
 	Client Client
 	// Name is the shared Lease.
@@ -64,7 +63,6 @@ type RenewerConfig struct {
 	Marks *Marks
 	// Report is told how each round ended, and unless it renewed, why.
 	Report func(Result, error)
-	Clock  clock.WithTicker
 }
 
 // Renewer renews the shared Lease while every replica is healthy, and this
@@ -77,9 +75,6 @@ type Renewer struct {
 
 // NewRenewer returns a Renewer that is not yet running.
 func NewRenewer(config RenewerConfig) *Renewer {
-	if config.Clock == nil {
-		config.Clock = clock.RealClock{}
-	}
 	return &Renewer{config: config, mark: markName(config.Name, config.Identity)}
 }
 
@@ -88,14 +83,14 @@ func NewRenewer(config RenewerConfig) *Renewer {
 func (r *Renewer) Run(ctx context.Context) {
 	// Health is polled in whole fractions of the interval, about once a second.
 	ticks := max(4, int(r.config.Interval/time.Second))
-	ticker := r.config.Clock.NewTicker(max(r.config.Interval/time.Duration(ticks), time.Millisecond))
+	ticker := time.NewTicker(max(r.config.Interval/time.Duration(ticks), time.Millisecond))
 	defer ticker.Stop()
 	slack := r.config.Interval / time.Duration(2*ticks)
 
 	var due, notBefore time.Time
 	var last Result
 	for ctx.Err() == nil {
-		now := r.config.Clock.Now()
+		now := time.Now()
 		verdict, _ := r.verdict()
 		if !now.Before(notBefore) && (!now.Before(due) || verdict != last) {
 			result, err := r.round(ctx)
@@ -104,12 +99,12 @@ func (r *Renewer) Run(ctx context.Context) {
 			}
 			r.config.Report(result, err)
 			delay, _ := apierrors.SuggestsClientDelay(err)
-			notBefore = r.config.Clock.Now().Add(min(time.Duration(delay)*time.Second, maxSkip))
+			notBefore = time.Now().Add(min(time.Duration(delay)*time.Second, maxSkip))
 			last, due = verdict, now.Add(r.config.Interval-slack)
 		}
 		select {
 		case <-ctx.Done():
-		case <-ticker.C():
+		case <-ticker.C:
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
@@ -132,7 +127,7 @@ func (r *Renewer) verdict() (Result, error) {
 // health that was checked long ago.
 func (r *Renewer) round(ctx context.Context) (Result, error) {
 	window := r.config.Interval * 4 / 5
-	deadline := r.config.Clock.Now().Add(window)
+	deadline := time.Now().Add(window)
 	ctx, cancel := context.WithTimeout(ctx, window)
 	defer cancel()
 
@@ -151,7 +146,7 @@ func (r *Renewer) round(ctx context.Context) (Result, error) {
 	lease, err := r.read(ctx, r.config.Name)
 	if err == nil {
 		// The read may have been slow.
-		if !r.config.Clock.Now().Before(deadline) {
+		if !time.Now().Before(deadline) {
 			return Late, fmt.Errorf("reading the lease took more than %s", window)
 		}
 		if verdict, cause = r.verdict(); verdict != Renewed {
@@ -180,7 +175,7 @@ func (r *Renewer) read(ctx context.Context, name string) (*coordinationv1.Lease,
 
 func (r *Renewer) write(ctx context.Context, lease *coordinationv1.Lease, life time.Duration) (err error) {
 	lease.Spec.HolderIdentity = &r.config.Identity
-	lease.Spec.RenewTime = &metav1.MicroTime{Time: r.config.Clock.Now()}
+	lease.Spec.RenewTime = &metav1.MicroTime{Time: time.Now()}
 	lease.Spec.LeaseDurationSeconds = new(int32(math.Ceil(life.Seconds())))
 	if lease.ResourceVersion == "" {
 		_, err = r.config.Client.Create(ctx, lease, metav1.CreateOptions{})
@@ -195,8 +190,8 @@ func (r *Renewer) renewMark(ctx context.Context, cause error) error {
 	if err != nil {
 		return err
 	}
-	metav1.SetMetaDataLabel(&mark.ObjectMeta, MarkLabel, labelValue(r.config.Name))
-	metav1.SetMetaDataAnnotation(&mark.ObjectMeta, CauseAnnotation, cause.Error())
+	metav1.SetMetaDataLabel(&mark.ObjectMeta, markLabel, labelValue(r.config.Name))
+	metav1.SetMetaDataAnnotation(&mark.ObjectMeta, causeAnnotation, cause.Error())
 	r.marked = true
 	return r.write(ctx, mark, markIntervals*r.config.Interval)
 }

@@ -55,7 +55,7 @@ func (s *server) Update(_ context.Context, l *coordinationv1.Lease, _ metav1.Upd
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.ResourceVersion = "1"
-	if l.Labels[MarkLabel] == "shared" {
+	if l.Labels[markLabel] == "shared" {
 		s.marks.Observe(s.stored[l.Name], l, true)
 	} else {
 		s.renewals++
@@ -146,7 +146,7 @@ func TestFailingReplicaStopsItsPeersToo(t *testing.T) {
 func TestMarkOfADeadReplicaExpiresAndIsRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, mark := newServer(), renewedAt(time.Now())
-		mark.Labels = map[string]string{MarkLabel: "shared"}
+		mark.Labels = map[string]string{markLabel: "shared"}
 		_, _ = s.Create(t.Context(), mark, metav1.CreateOptions{})
 		r := s.start(t, "a")
 		if before, after := s.renewalsIn(29*time.Second), s.renewalsIn(2*time.Second); before != 0 || after != 1 {
