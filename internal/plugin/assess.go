@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/heartbeat"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -85,9 +84,11 @@ func (s *invocation) addWorld(ctx context.Context, a *assessor) error {
 		case err != nil:
 			return err
 		}
-		beat, err := s.client.CoordinationV1().Leases(name.Namespace).Get(ctx, heartbeat.Name(name.Name), metav1.GetOptions{})
-		if err == nil && beat.Spec.RenewTime != nil && time.Since(beat.Spec.RenewTime.Time) > a.cfg.Policy.PinTTL && !a.cfg.Policy.Shadow {
-			a.noLeader = "no updater has led since " + beat.Spec.RenewTime.UTC().Format(time.RFC3339)
+	}
+	if name, lasts := a.in.options.Lock(); name.Name != "" {
+		lock, err := s.client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+		if err == nil && lock.Spec.RenewTime != nil && time.Since(lock.Spec.RenewTime.Time) > 2*lasts {
+			a.noLeader = "no updater has led since " + lock.Spec.RenewTime.UTC().Format(time.RFC3339)
 		}
 	}
 	// The updater sees more than a Lease's timestamp can tell.
@@ -111,7 +112,7 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 		return nil, err
 	}
 	object, now := a.stored[key], time.Now()
-	if object == nil || leftOver(object, w.VPA.UID) {
+	if object == nil {
 		object = &store.Object{}
 	}
 	w.Misplaced, w.PoliciesHidden = cmp.Or(w.Misplaced, object.Misplaced), a.policiesHidden
@@ -143,13 +144,21 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 // fault, only the retry of the held update could.
 func wantsDryRun(d *decide.Decision, now time.Time) bool {
 	m := &d.State.Memory
-	retries := m.PendingFor != model.Vet && !m.LastRetry.Before(now)
+	retries := m.PendingFor != model.Await && !m.LastRetry.Before(now)
 	return d.Action.Verb == model.Try && (!d.Hold.Fault() || retries)
 }
 
 // dryRuns proves changes as the updater would.
 func (a *assessor) dryRuns(ctx context.Context, changes []model.Change) (model.Result, bool) {
-	result := a.preflight.Try(ctx, changes)
+	// No offer of ours is stored, so the webhook would not give the size by itself.
+	presized := slices.Clone(changes)
+	for i := range presized {
+		presized[i].Presized = true
+	}
+	result := a.preflight.Try(ctx, presized)
+	for i := range result.Proofs {
+		result.Proofs[i].Presized = changes[0].Presized
+	}
 	return result, result.Failure == nil && !slices.ContainsFunc(result.Proofs, lacksRight)
 }
 

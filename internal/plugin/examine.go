@@ -1,11 +1,9 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
@@ -23,7 +21,7 @@ func evicts(vpa *vpav1.VerticalPodAutoscaler) bool {
 // examine asks what would come of evicting one of a workload's pods.
 func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, stored *v1alpha1.Status) {
 	name := nameOf(w.VPA)
-	w.Judge = w.Judge.Steered(stored.PolicyPin, w.Declared)
+
 	if conflict := w.Conflict(); conflict.Set() {
 		d.add(warning, string(conflict.Reason), name, "%s", conflict.Message)
 	} else if w.ScalersHidden {
@@ -50,10 +48,11 @@ func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, 
 	pod := w.Pods[i]
 	d.examineBudgets(w, pod)
 	switch {
-	case stored.Pin != nil && stored.ActivePin(time.Now()) != nil:
-		d.examinePin(name, stored)
+	case stored.Rollback != nil:
+		d.add(warning, string(v1alpha1.ReasonRolledBack), name, "the recommendation has failed, and new pods get an earlier size")
 	case w.VPA.Status.Recommendation != nil:
-		change := model.Change{Pod: pod, Method: v1alpha1.MethodEvict, Size: w.Judge.Verdict(pod.Shape).Expected}
+		// With an approved size, only a canary gets the recommendation.
+		change := model.Change{Pod: pod, Method: v1alpha1.MethodEvict, Size: w.Judge.Verdict(pod.Shape).Expected, Presized: stored.Approved != nil}
 		result := c.preflight.Try(ctx, []model.Change{change})
 		if result.Failure != nil {
 			d.add(untested, "DryRun", name, "%s", result.Failure.Message)
@@ -61,18 +60,6 @@ func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, 
 		for i := range result.Proofs {
 			d.weigh(w, &result.Proofs[i])
 		}
-	}
-}
-
-// examinePin stands in for a dry run, which would only get the pinned size.
-func (d *diagnosis) examinePin(name string, stored *v1alpha1.Status) {
-	switch pin := stored.Pin; {
-	case pin.RollsBack():
-		d.add(warning, string(v1alpha1.ReasonRolledBack), name, "the recommendation has failed, and an earlier size is pinned")
-	case pin.Is(v1alpha1.PinRefused):
-		d.add(unsafe, string(cmp.Or(stored.Reason, v1alpha1.ReasonPreflightRefused)), name, "%s", cmp.Or(stored.Message, "the recommended size is refused"))
-	default:
-		d.add(warning, string(v1alpha1.ReasonShrinkingStopped), name, "shrinking has stopped, so new pods get %s", sizing.Describe(pin.Size))
 	}
 }
 

@@ -107,7 +107,7 @@ func (e *explanation) describe(w *assessment) {
 	}
 	judge := w.Judge
 	if e.Pinned != nil {
-		judge = judge.Pinned(e.Pinned)
+		judge = w.Snapshot.Judge.Exactly(e.Pinned)
 	}
 	e.Pods, e.Gates = []podLine{}, []gateLine{}
 	for _, p := range w.Pods {
@@ -142,6 +142,8 @@ func (e *explanation) describeNext(d *decide.Decision) {
 		e.Next, e.NextAttempt = string(changes[0].Method)+" pod "+changes[0].Pod.Name, time.Now()
 	case d.Action.Verb == model.Retire:
 		e.Next, e.NextAttempt = "Evict pod "+changes[0].Pod.Name+", whose replacement has passed", time.Now()
+	case len(d.State.Stored.Disruptions) > 0 && d.State.Stored.Disruptions[0].Method == v1alpha1.MethodAdopt:
+		e.Next, e.NextAttempt = "Verify pod "+d.State.Stored.Disruptions[0].Pod+", the canary", d.WakeAt
 	case len(d.State.Stored.Disruptions) > 0:
 		e.Next, e.NextAttempt = "Verify the replacement of pod "+d.State.Stored.Disruptions[0].Pod, d.WakeAt
 	case d.Activity == decide.RollingBack:
@@ -170,8 +172,11 @@ func (e *explanation) text(p *page) {
 		p.row("Policies:", strings.Join(e.Policies, ", "))
 	}
 	p.row("Recommended:", cmp.Or(sizing.Describe(e.Recommended), "-"))
-	if e.Pinned != nil {
-		p.row("Pinned:", sizing.Describe(e.Pinned))
+	if e.Approved != nil {
+		p.row("Approved:", sizing.Describe(e.Approved))
+	}
+	if e.Offered != nil {
+		p.row("Offered:", sizing.Describe(e.Offered)+", to the next new pod")
 	}
 	p.row("Next:", e.Next)
 	p.row("Next attempt:", when(e.NextAttempt))

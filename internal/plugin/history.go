@@ -46,7 +46,7 @@ func (s *invocation) historyOf(ctx context.Context, vpa *unstructured.Unstructur
 		return nil, errors.New("vpa-breaker is not installed, so no change is on record; plan shows what it would do")
 	case err != nil:
 		return nil, fmt.Errorf("list EvictionBreakers: %w", err)
-	case len(objects) == 0 || leftOver(objects[0], vpa.GetUID()):
+	case len(objects) == 0:
 		return nil, nil
 	case objects[0].Damage != "":
 		return nil, errors.New(objects[0].Damage)
@@ -57,7 +57,7 @@ func (s *invocation) historyOf(ctx context.Context, vpa *unstructured.Unstructur
 
 func (r historyReport) text(p *page) {
 	if len(r.Changes) == 0 {
-		p.row(fmt.Sprintf("No change of size is on record for VPA %s in the last week.", r.VPA))
+		p.row(fmt.Sprintf("No change of size is on record for VPA %s in the last 15 days.", r.VPA))
 		return
 	}
 	p.row("TIME", "FROM", "TO", "ROAD", "OUTCOME", "EVIDENCE")

@@ -61,7 +61,7 @@ func (s *invocation) findInstallation(ctx context.Context) (*installation, error
 	if err != nil && !hidden(err) {
 		return nil, err
 	}
-	if i := slices.IndexFunc(objects, func(o *store.Object) bool { return o.Owner == "" }); i >= 0 {
+	if i := slices.IndexFunc(objects, func(o *store.Object) bool { return o.Status.Approved == nil }); i >= 0 {
 		in.own, in.namespace = objects[i], objects[i].Key.Namespace
 	}
 	if in.namespace == "" {
@@ -121,6 +121,3 @@ func byKey(objects []*store.Object) map[types.NamespacedName]*store.Object {
 	}
 	return stored
 }
-
-// leftOver reports whether an object was written for an earlier VPA of the same name.
-func leftOver(o *store.Object, vpa types.UID) bool { return o.Owner != "" && o.Owner != vpa }

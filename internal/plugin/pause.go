@@ -35,7 +35,7 @@ func (s *invocation) pauseCommands() []*cobra.Command {
 		command("resume", "End a pause", func() order {
 			return order{done: "resumed", set: map[string]*string{v1alpha1.AnnotationPaused: nil, v1alpha1.AnnotationPausedReason: nil}, starts: true}
 		}),
-		command("reset", "Close an open breaker now, and lift its pin", func() order {
+		command("reset", "Close an open breaker now", func() order {
 			return order{done: "reset", set: map[string]*string{v1alpha1.AnnotationReset: new(time.Now().UTC().Format(time.RFC3339Nano))}}
 		}),
 	}

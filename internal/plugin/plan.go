@@ -119,7 +119,7 @@ func (p *planner) foresees(guessed *bool) prover {
 	return func(ctx context.Context, changes []model.Change) (result model.Result, made bool) {
 		for _, c := range slices.CompactFunc(slices.Clone(changes), func(a, b model.Change) bool { return a.Pod == b.Pod }) {
 			i := slices.IndexFunc(known, func(k model.Proof) bool {
-				return k.Pod.UID == c.Pod.UID && k.Method == c.Method && slices.Equal(k.Size, c.Size) && slices.Equal(k.Instead, c.Instead)
+				return k.Pod.UID == c.Pod.UID && k.Method == c.Method && slices.Equal(k.Size, c.Size)
 			})
 			if i < 0 {
 				proof, tried, ok := p.preflight.Foresee(ctx, c)
@@ -128,6 +128,7 @@ func (p *planner) foresees(guessed *bool) prover {
 				}
 				i, known, *guessed = len(known), append(known, proof), *guessed || !tried
 			}
+			known[i].Presized = c.Presized
 			result.Proofs = append(result.Proofs, known[i])
 		}
 		return result, true
@@ -143,7 +144,8 @@ func (p *planner) line(ctx context.Context, key types.NamespacedName) (*planLine
 	stored, _ := p.originals.Load(w.VPA.UID)
 	was, _ := stored.(original)
 	d := &w.decision
-	line.Mode, line.Pods, line.From, line.Activity = was.mode, d.Live, w.Running(), d.Activity
+	line.Mode, line.Pods, line.Activity = was.mode, d.Live, d.Activity
+	line.From, _ = w.Running()
 
 	due := slices.Clone(d.Candidates)
 	if len(due) > 0 {

@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
@@ -22,7 +26,11 @@ type standing struct {
 	Reason    v1alpha1.Reason `json:"reason,omitempty"`
 	Message   string          `json:"message,omitempty"`
 	NextProbe time.Time       `json:"nextProbe,omitzero"`
-	Pinned    v1alpha1.Size   `json:"pinned,omitempty"`
+	// Approved is what new pods get. Pinned repeats it while a rollback, a hold or a freeze keeps it.
+	Approved v1alpha1.Size `json:"approved,omitempty"`
+	Pinned   v1alpha1.Size `json:"pinned,omitempty"`
+	// Offered is what the next new pod gets, as the canary.
+	Offered v1alpha1.Size `json:"offered,omitempty"`
 	// Activity says where it stands with its recommendation, and Detail says that in words.
 	Activity decide.Activity `json:"activity,omitempty"`
 	Detail   string          `json:"detail,omitempty"`
@@ -37,7 +45,7 @@ func standingOf(o *store.Object, hold model.Hold) standing {
 		s := &o.Status
 		st = standing{
 			State: cmp.Or(s.State, st.State), Reason: s.Reason, Message: s.Message,
-			NextProbe: s.Breaker.RetryAt.Time, Pinned: s.ActivePin(time.Now()),
+			NextProbe: s.Breaker.RetryAt.Time,
 		}
 	}
 	switch {
@@ -55,6 +63,13 @@ func (a *assessor) standing(w *assessment) standing {
 	hold := cmp.Or(d.Hold, w.Pause())
 	st := standingOf(w.object, hold)
 	st.Namespace, st.VPA, st.Activity = w.VPA.Namespace, w.VPA.Name, d.Activity
+	if stored := &w.object.Status; stored.Approved != nil && w.Mode != vpav1.UpdateModeOff {
+		st.Approved = sizing.ForTemplate(w.VPA, *stored.Approved, w.Declared)
+		if stored.Rollback != nil || w.Fixed().Set() && stored.Approved.Asked == w.Asked.Rollback {
+			st.Pinned = st.Approved
+		}
+		st.Offered = ptr.Deref(stored.Offer, v1alpha1.Offer{}).Size
+	}
 	left := fmt.Sprintf("%d of %d pods are left", len(d.Candidates)+len(w.Stored.Disruptions), max(d.Live, w.Desired()))
 	switch d.Activity {
 	case decide.Updating:

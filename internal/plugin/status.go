@@ -111,10 +111,10 @@ func (s *invocation) namespacePause(ctx context.Context, name string) (annotatio
 }
 
 func (r statusReport) text(p *page) {
-	p.row("NAMESPACE", "VPA", "STATE", "REASON", "ACTIVITY", "NEXT PROBE", "PINNED", "MESSAGE")
+	p.row("NAMESPACE", "VPA", "STATE", "REASON", "ACTIVITY", "NEXT PROBE", "APPROVED", "MESSAGE")
 	row := func(st *standing) {
 		p.row(cmp.Or(st.Namespace, "-"), cmp.Or(st.VPA, "(cluster)"), string(st.State), string(cmp.Or(st.Reason, "-")), string(cmp.Or(st.Activity, "-")),
-			when(st.NextProbe), cmp.Or(sizing.Describe(st.Pinned), "-"), cmp.Or(join(st.Message, st.Detail), "-"))
+			when(st.NextProbe), cmp.Or(sizing.Describe(st.Approved), "-"), cmp.Or(join(st.Message, st.Detail), "-"))
 	}
 	if r.Cluster != nil {
 		row(r.Cluster)

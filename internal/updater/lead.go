@@ -42,9 +42,6 @@ func (u *updater) lead(ctx context.Context) error {
 	defer u.progress.Suspend()
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	if u.heart != nil && !u.cfg.Policy.Shadow {
-		jobs.Go(func() { u.beat(ctx) })
-	}
 	keeper := &policies.Keeper{Catalog: u.Policies, Prometheus: u.prometheus, VPAs: u.VPAs, Log: u.env.Log}
 	if !u.cfg.Policy.Shadow {
 		keeper.Client = client
@@ -125,19 +122,7 @@ func (u *updater) resume(ctx context.Context, objects *store.Store) (*engine.Eng
 		vpas = append(vpas, types.NamespacedName{Namespace: vpa.Namespace, Name: vpa.Name})
 	}
 	u.env.Log.Info("Updating pods", "vpas", len(vpas), "shadow", u.cfg.Policy.Shadow)
-	return engine.New(u.cfg, u, forgetter{u.report, objects}, records, vpas, time.Now()), true
-}
-
-// forgetter has the store drop a workload when the engine does. The watch of
-// EvictionBreakers cannot tell it to: a write that failed leaves nothing to delete.
-type forgetter struct {
-	engine.Reporter
-	objects *store.Store
-}
-
-func (f forgetter) Removed(key types.NamespacedName) {
-	f.objects.Forget(key)
-	f.Reporter.Removed(key)
+	return engine.New(u.cfg, u, u.report, records, vpas, time.Now()), true
 }
 
 func (u *updater) deliver(e *engine.Engine) {
@@ -161,7 +146,7 @@ func (u *updater) run(ctx context.Context, objects *store.Store, job *engine.Job
 	receipt := engine.Receipt{Job: job}
 	if job.Save != nil {
 		var err error
-		if receipt.Found, err = objects.Save(ctx, job.Key, job.VPA, job.Save); err != nil {
+		if receipt.Found, err = objects.Save(ctx, job.Key, job.Save); err != nil {
 			receipt.Result = job.Action.Unsent(calls.Failure("keep state", err))
 		}
 		receipt.Saved = err == nil && receipt.Found == nil

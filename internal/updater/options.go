@@ -52,10 +52,11 @@ func AddFlags(f *cli.Flags) *Options {
 	f.BoolVar(&o.preflight, "preflight", true, "Prove each replacement by a dry run before the pod is disrupted.")
 	f.BoolVar(&o.nodeFit, "preflight-node-fit", true, "Hold a size that fits no node. Turn it off where an autoscaler can add larger nodes.")
 	f.DurationVar(&p.PreflightMax, "preflight-backoff-max", p.PreflightMax, "Longest wait before a failed preflight is tried again.")
-	f.BoolVar(&o.rollback, "rollback", true, "Give pods the last size that worked while the new one is the cause of an open breaker.")
+	f.BoolVar(&o.rollback, "rollback", true, "Take back a size that has done harm, and replace the pods that it has harmed.")
 	f.BoolVar(&p.Surge, "surge", false, "Start the replacement of a Deployment's pod first, and evict the old pod once that has passed.")
 	f.BoolVar(&o.giveBack, "give-back-pods", false, "Give every pod that a surge has detached back to its ReplicaSet, and exit.")
-	f.DurationVar(&p.PinTTL, "pin-ttl", p.PinTTL, "How long a size stays pinned once the updater is gone.")
+	f.Duration("pin-ttl", 5*time.Minute, "No effect.")
+	f.NoEffect("pin-ttl", "an approved size does not expire")
 	f.BoolVar(&p.Shadow, "dry-run", false, "Shadow mode: decide and report, disrupt and store nothing, take no lock.")
 	f.BoolVar(&o.honorDoNotDisrupt, "honor-do-not-disrupt", true, "Leave pods alone that carry our, Karpenter's or the cluster autoscaler's annotation for it.")
 	f.DurationVar(&p.ProbeInitial, "breaker-backoff-initial", p.ProbeInitial, "Wait before an open breaker's first probe. Each further wait doubles.")
@@ -70,7 +71,7 @@ func AddFlags(f *cli.Flags) *Options {
 	f.StringVar(&o.prometheus.CAFile, "prometheus-ca-file", "", "CA that has signed the certificate of --prometheus-url. Empty means the system's.")
 	f.StringVar(&o.prometheus.TokenFile, "prometheus-token-file", "", "File with a bearer token for --prometheus-url. It is read again each minute.")
 
-	f.Positive("preflight-backoff-max", "pin-ttl", "breaker-backoff-initial", "breaker-backoff-max", "replacement-timeout", "blind-after",
+	f.Positive("preflight-backoff-max", "breaker-backoff-initial", "breaker-backoff-max", "replacement-timeout", "blind-after",
 		"max-unverified", "max-restarts-per-hour", "updater-interval", "admission-controller-status-lease-timeout", "concurrent-cpu-startup-boost-syncs")
 	f.Check(func() { o.check(f) })
 	return o
@@ -140,7 +141,7 @@ func (o *Options) warnings() (found []string) {
 		flag  string
 		value time.Duration
 	}{
-		{"pin-ttl", p.PinTTL}, {"probation", p.Probation}, {"canary-soak", p.CanarySoak}, {"replacement-timeout", p.ReplacementTimeout},
+		{"probation", p.Probation}, {"canary-soak", p.CanarySoak}, {"replacement-timeout", p.ReplacementTimeout},
 		{"breaker-backoff-initial", p.ProbeInitial}, {"breaker-backoff-max", p.ProbeMax}, {"preflight-backoff-max", p.PreflightMax},
 		{"blind-after", p.StaleAfter}, {"evict-after-oom-threshold", p.Thresholds.QuickOOM},
 		{"in-recommendation-bounds-eviction-lifetime-threshold", p.Thresholds.Lifetime}, {"admission-controller-status-lease-timeout", o.leaseTimeout},
@@ -189,6 +190,14 @@ func (o *Options) Lease(namespace string) (types.NamespacedName, time.Duration) 
 		return types.NamespacedName{}, 0
 	}
 	return types.NamespacedName{Namespace: cmp.Or(o.leaseNamespace, namespace), Name: o.leaseName}, o.leaseTimeout
+}
+
+// Lock names the leader's Lease, and says how long a renewal counts. The name is empty if there is no election.
+func (o *Options) Lock() (types.NamespacedName, time.Duration) {
+	if !o.elects() {
+		return types.NamespacedName{}, 0
+	}
+	return types.NamespacedName{Namespace: o.election.ResourceNamespace, Name: o.election.ResourceName}, o.election.LeaseDuration.Duration
 }
 
 // NodeFit reports whether preflight checks that a node is large enough.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -42,8 +41,7 @@ type updater struct {
 
 	inbox *inbox
 	lease *lease.Observer
-	// heart is nil if the webhook's Lease is not used.
-	heart    *heart
+
 	own      *watch.Cache[store.Object]
 	progress *health.Progress
 	leading  prometheus.Gauge
@@ -122,9 +120,6 @@ func (u *updater) connect(ctx context.Context, o *Options) error {
 	u.watchOtherUpdater()
 	u.WatchPreemptions(env.Caches, env.Sources, env.Scope)
 	if name, timeout := o.Lease(env.Namespace); name.Name != "" {
-		if u.heart, err = u.newHeart(name); err != nil {
-			return err
-		}
 		u.watchLease(name, timeout)
 	}
 
@@ -175,10 +170,7 @@ func (u *updater) watchRecords() {
 
 func (u *updater) watchLease(name types.NamespacedName, timeout time.Duration) {
 	u.lease = lease.NewObserver(lease.ObserverConfig{Timeout: timeout, OnChange: func(lease.Status) { u.inbox.wake(u.cfg.Cluster) }})
-	watch.Lease(u.env.Caches, u.env.Sources, name.Namespace, name.Name, func(before, after *coordinationv1.Lease, live bool) {
-		u.heart.audience.Observe(after, time.Now())
-		u.lease.ObserveLease(before, after, live)
-	})
+	watch.Lease(u.env.Caches, u.env.Sources, name.Namespace, name.Name, u.lease.ObserveLease)
 	watch.LeaseMarks(u.env.Caches, u.env.Sources, name.Namespace, name.Name, u.lease.ObserveMark)
 	u.env.Metrics.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "vpa_breaker_lease_age_seconds", Help: "Time since the updater saw the webhook's Lease renewed."},
@@ -194,7 +186,7 @@ func (u *updater) Workload(key types.NamespacedName) (model.Workload, bool) {
 
 // Conditions implements engine.Source.
 func (u *updater) Conditions() engine.Conditions {
-	c := engine.Conditions{Controls: u.controls(), Heartbeat: u.heart.state(time.Now())}
+	c := engine.Conditions{Controls: u.controls()}
 	if u.lease != nil {
 		c.Lease = leaseHold(u.lease.Status())
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // newRenewer ties the Lease to check, and liveness to the renewer's loop.
-func (o *options) newRenewer(env *cli.Env, follows func() bool, check func(time.Time) error) (*lease.Renewer, error) {
+func (o *options) newRenewer(env *cli.Env, check func(time.Time) error) (*lease.Renewer, error) {
 	config := apiclient.Unthrottled(env.REST)
 	config.Timeout = o.leaseInterval * 4 / 5 // so that the API server drops a late write too
 	client, err := coordinationclient.NewForConfig(config)
@@ -29,7 +29,7 @@ func (o *options) newRenewer(env *cli.Env, follows func() bool, check func(time.
 	env.Live.Set(func() error { return progress.Check(time.Now()) })
 
 	return lease.NewRenewer(lease.RenewerConfig{
-		Client: announcer{client.Leases(o.leaseHome(env)), follows}, Name: o.leaseName, Identity: env.Identity, Interval: o.leaseInterval, Marks: marks,
+		Client: client.Leases(o.leaseHome(env)), Name: o.leaseName, Identity: env.Identity, Interval: o.leaseInterval, Marks: marks,
 		Health: func() error {
 			progress.Advance(time.Now())
 			return check(time.Now())

@@ -33,12 +33,17 @@ func (o *options) checkCluster(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	if !served {
-		env.Log.Info("Rollback is off until the CRD "+v1alpha1.Resource.GroupResource().String()+" is installed", "remedy", startup.InstallBreakerCRD)
+		env.Log.Info("New pods get the recommendation until the CRD "+v1alpha1.Resource.GroupResource().String()+" is installed", "remedy", startup.InstallBreakerCRD)
 	}
-	pins := startup.Permission{Resource: v1alpha1.Resource.GroupResource(), Namespace: env.Scope.Namespace, Verbs: []string{"list", "watch"}}
+	follow := []string{"list", "watch"}
+	sizes := startup.Permission{Resource: v1alpha1.Resource.GroupResource(), Namespace: env.Scope.Namespace, Verbs: follow}
+	cluster := startup.Permission{Resource: v1alpha1.Resource.GroupResource(), Namespace: env.Namespace, Name: v1alpha1.ClusterName, Verbs: follow}
+	events := startup.Permission{Resource: corev1.Resource("events"), Namespace: env.Scope.Namespace, Verbs: follow}
 	marks := startup.Permission{Resource: leases, Namespace: o.leaseHome(env), Verbs: []string{"get", "list", "watch", "update"}}
 	return env.Checker.Recommend(ctx,
-		startup.Optional{Permission: pins, Otherwise: "rollback is off"},
+		startup.Optional{Permission: sizes, Otherwise: "new pods get the recommendation, and rollback is off"},
+		startup.Optional{Permission: cluster, Otherwise: "the pods of a VPA that the updater has not seen get the recommendation"},
+		startup.Optional{Permission: events, Otherwise: "the VPA's own updater goes unnoticed, and would loop"},
 		startup.Optional{Permission: marks, Otherwise: "a healthy replica can hide a failing one"})
 }
 

@@ -10,13 +10,16 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	upstreammetrics "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/metrics/admission"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/cli"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/watch"
 	"github.com/vpa-breaker/vpa-breaker/internal/webhook/admit"
-	"github.com/vpa-breaker/vpa-breaker/internal/webhook/pins"
+	"github.com/vpa-breaker/vpa-breaker/internal/webhook/records"
 	"github.com/vpa-breaker/vpa-breaker/internal/webhook/tlsserver"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -52,15 +55,15 @@ func (o *options) run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	pulse, follows := o.followHeartbeat(env)
+
 	health := admit.NewHealth(o.ratio, owners)
 	upstreammetrics.Register()
 	handler = admit.NewHandler(admit.Config{
-		Owners: owners, Pins: pins.New(env.Caches, env.Sources.Custom(v1alpha1.Resource, env.Scope), pulse),
+		Owners: owners, Records: o.watchRecords(env),
 		Health: health, MaxCPUBoost: o.maxBoost, Metrics: env.Metrics, Log: env.Log,
 	})
 	registered := o.watchRegistration(env)
-	renewer, err := o.newRenewer(env, follows, func(now time.Time) error {
+	renewer, err := o.newRenewer(env, func(now time.Time) error {
 		return errors.Join(registered(), health.Check(now), env.Caches.Check(), identity.serving.Check(now))
 	})
 	if err != nil {
@@ -90,4 +93,16 @@ func (o *options) run(ctx context.Context, env *cli.Env) error {
 	})
 	env.Log.Info("Serving admissions", "address", listener.Addr().String())
 	return tlsserver.Serve(ctx, listener, tlsserver.Config{Handler: handler, TLS: identity.tls, Drain: o.drain, Log: env.Log})
+}
+
+// watchRecords looks for the cluster's record in the webhook's own namespace, where the updater runs too.
+func (o *options) watchRecords(env *cli.Env) *records.Cache {
+	evictions := env.Scope
+	evictions.Fields = records.RivalFields
+	return records.New(env.Caches, records.Sources{
+		Records:   env.Sources.Custom(v1alpha1.Resource, env.Scope),
+		Cluster:   env.Sources.Custom(v1alpha1.Resource, watch.Filter{Namespace: env.Namespace, Fields: metav1.ObjectNameField + "=" + v1alpha1.ClusterName}),
+		Evictions: env.Sources.Builtin(corev1.SchemeGroupVersion.WithResource("events"), evictions),
+		Home:      env.Namespace,
+	})
 }

@@ -17,6 +17,12 @@ import (
 // the name and the UID of the pod's ReplicaSet, with a slash between.
 const DetachedFrom = v1alpha1.AnnotationPrefix + "detached-from"
 
+// Given is the webhook's mark on a pod that it has sized by an EvictionBreaker.
+const Given = v1alpha1.AnnotationPrefix + "size"
+
+// GivenApproved is that mark for the approved size, and GivenCanary begins it for an offer, whose attempt follows.
+const GivenApproved, GivenCanary = "approved", "canary-"
+
 // Place is a kind of object that takes annotations.
 type Place int
 
@@ -83,7 +89,7 @@ func Read(place Place, annotations map[string]string) Controls {
 		return c
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if !Ours(key) || place == OnPod && key == DetachedFrom {
+		if !Ours(key) || place == OnPod && (key == DetachedFrom || key == Given) {
 			continue
 		}
 		if mistake := c.set(place, key, annotations[key]); c.Mistake == "" {

@@ -5,9 +5,5 @@ package dryrun
 // Manager is the field manager of a dry run.
 type Manager string
 
-const (
-	// Unpinned asks for the recommendation, even if a size is pinned.
-	Unpinned Manager = "vpa-breaker-unpinned"
-	// Unsized asks that the pod be left as it is.
-	Unsized Manager = "vpa-breaker-unsized"
-)
+// Presized asks the webhook to take the size that the pod comes with for the approved one.
+const Presized Manager = "vpa-breaker-presized"

@@ -3,11 +3,12 @@ package sizing
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// Sizes are compared by the requests of the containers that both have. Limits
-// follow from requests, with rounding that depends on the pod's past.
+// Sizes are compared by the containers that both have, and by the limits that both set.
 const (
 	// Rounding is a difference that no pod is disrupted for.
 	Rounding = 0.01
@@ -15,33 +16,33 @@ const (
 	Significant = 0.1
 )
 
-// Grows reports whether some request rises by the given share or more.
+// Grows reports whether some request or limit rises by the given share or more.
 func Grows(from, to v1alpha1.Size, share float64) bool {
-	return anyPair(from, to, func(a, b v1alpha1.ContainerSize) bool {
-		return rises(a.Requests.CPU, b.Requests.CPU, share) || rises(a.Requests.Memory, b.Requests.Memory, share)
+	return anyPair(from, to, func(a, b v1alpha1.Resources) bool {
+		return rises(a.CPU, b.CPU, share) || rises(a.Memory, b.Memory, share)
 	})
 }
 
-// Shrinks reports whether some request falls by the given share or more.
+// Shrinks reports whether some request or limit falls by the given share or more.
 func Shrinks(from, to v1alpha1.Size, share float64) bool {
-	return anyPair(from, to, func(a, b v1alpha1.ContainerSize) bool {
-		return falls(a.Requests.CPU, b.Requests.CPU, share) || falls(a.Requests.Memory, b.Requests.Memory, share)
+	return anyPair(from, to, func(a, b v1alpha1.Resources) bool {
+		return falls(a.CPU, b.CPU, share) || falls(a.Memory, b.Memory, share)
 	})
 }
 
 // GainsMemory reports whether some container's memory rises by the given share or more.
 func GainsMemory(from, to v1alpha1.Size, share float64) bool {
-	return anyPair(from, to, func(a, b v1alpha1.ContainerSize) bool {
-		return rises(a.Requests.Memory, b.Requests.Memory, share)
+	return anyPair(from, to, func(a, b v1alpha1.Resources) bool {
+		return rises(a.Memory, b.Memory, share)
 	})
 }
 
 // GainsCPU reports whether some container's CPU rises by the given share or more.
 func GainsCPU(from, to v1alpha1.Size, share float64) bool {
-	return anyPair(from, to, func(a, b v1alpha1.ContainerSize) bool { return rises(a.Requests.CPU, b.Requests.CPU, share) })
+	return anyPair(from, to, func(a, b v1alpha1.Resources) bool { return rises(a.CPU, b.CPU, share) })
 }
 
-// Near reports whether every request is within the given share.
+// Near reports whether every request and limit is within the given share.
 func Near(a, b v1alpha1.Size, share float64) bool {
 	return !Grows(a, b, share) && !Shrinks(a, b, share)
 }
@@ -49,33 +50,15 @@ func Near(a, b v1alpha1.Size, share float64) bool {
 // Same reports whether two sizes differ by rounding at most.
 func Same(a, b v1alpha1.Size) bool { return Near(a, b, Rounding) }
 
-// Larger returns a with each request raised to b's, where that is higher.
+// Larger returns a with each request and limit raised to b's, where that is higher.
 func Larger(a, b v1alpha1.Size) v1alpha1.Size {
-	a = slices.Clone(a)
-	for i := range a {
-		other, _ := Container(b, a[i].Name)
-		a[i].Requests.CPU = max(a[i].Requests.CPU, other.Requests.CPU)
-		a[i].Requests.Memory = max(a[i].Requests.Memory, other.Requests.Memory)
-	}
-	return a
-}
-
-// Raised returns a pinned size that is not below what a template has raised between
-// then and now. A limit follows its request, so a raised limit raises that too.
-func Raised(pin, then, now v1alpha1.Size) v1alpha1.Size {
-	pin = slices.Clone(pin)
-	for i := range pin {
-		p := &pin[i]
-		was, known := Container(then, p.Name)
-		is, _ := Container(now, p.Name)
-		if known && (is.Requests.CPU > was.Requests.CPU || is.Limits.CPU > was.Limits.CPU) {
-			p.Requests.CPU, p.Limits.CPU = max(p.Requests.CPU, is.Requests.CPU), max(p.Limits.CPU, is.Limits.CPU)
+	return Map(a, func(container string, name corev1.ResourceName, own Amount) Amount {
+		other := AmountOf(b, container, name)
+		if own.Request = max(own.Request, other.Request); own.Limit > 0 {
+			own.Limit = max(own.Limit, other.Limit, own.Request)
 		}
-		if known && (is.Requests.Memory > was.Requests.Memory || is.Limits.Memory > was.Limits.Memory) {
-			p.Requests.Memory, p.Limits.Memory = max(p.Requests.Memory, is.Requests.Memory), max(p.Limits.Memory, is.Limits.Memory)
-		}
-	}
-	return pin
+		return own
+	})
 }
 
 // Only returns the part of a size that belongs to one container.
@@ -86,13 +69,18 @@ func Only(size v1alpha1.Size, container string) v1alpha1.Size {
 	return nil
 }
 
-func anyPair(from, to v1alpha1.Size, differ func(a, b v1alpha1.ContainerSize) bool) bool {
+func anyPair(from, to v1alpha1.Size, differ func(a, b v1alpha1.Resources) bool) bool {
 	for _, a := range from {
-		if b, ok := Container(to, a.Name); ok && differ(a, b) {
+		if b, ok := Container(to, a.Name); ok && (differ(a.Requests, b.Requests) || differ(ifSet(a.Limits, b.Limits), ifSet(b.Limits, a.Limits))) {
 			return true
 		}
 	}
 	return false
+}
+
+// ifSet leaves out the amounts that another does not set.
+func ifSet(r, other v1alpha1.Resources) v1alpha1.Resources {
+	return v1alpha1.Resources{CPU: r.CPU * min(other.CPU, 1), Memory: r.Memory * min(other.Memory, 1)}
 }
 
 // The slack keeps a move of exactly the share from being lost to floating point.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -65,4 +66,19 @@ func (l Limits) Defaulted(size v1alpha1.Size) v1alpha1.Size {
 		size[i].Limits = orElse(size[i].Limits, ResourcesOf(ptr.Deref(l.Container, corev1.LimitRangeItem{}).Default))
 	}
 	return size
+}
+
+// BoundNode returns a DaemonSet pod's node, which its affinity names from birth.
+func BoundNode(a *corev1.Affinity) string {
+	if a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return ""
+	}
+	for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Key == metav1.ObjectNameField && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
 }

@@ -11,8 +11,6 @@ import (
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 )
 
-var cpuAndMemory = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
-
 // move is a request that differs from the recommended one, to keep the pod valid.
 type move struct {
 	container string
@@ -26,7 +24,7 @@ func (r *Result) fitAllButCPU(pod *corev1.Pod, limits Limits) {
 	for _, c := range r.Containers {
 		for name := range c.Requests {
 			switch {
-			case slices.Contains(cpuAndMemory, name), strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix):
+			case slices.Contains(Resources, name), strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix):
 			case name == corev1.ResourceEphemeralStorage:
 				storage = true
 			default:

@@ -10,7 +10,7 @@ import (
 // Frame is what decides a pod's valid sizes, and is lost when its resources are kept
 // as plain numbers: what its init containers take, and which amounts are a written 0.
 type Frame struct {
-	// By resource, in the order of cpuAndMemory.
+	// By resource, in the order of Resources.
 	sidecars, peak [2]pair
 	zeros          []zero
 }
@@ -26,7 +26,7 @@ type zero struct {
 func FrameOf(pod *corev1.Pod) *Frame {
 	var f Frame
 	inits := false
-	for i, name := range cpuAndMemory {
+	for i, name := range Resources {
 		r := rulesFor(pod, Limits{}, name)
 		f.sidecars[i], f.peak[i], inits = r.sidecars, r.peak, inits || r.peak != nothing
 		eachResources(pod, func(container string, c *corev1.ResourceRequirements) {
@@ -78,7 +78,7 @@ func (f *Frame) Restore(pod *corev1.Pod) {
 
 func requirements(amounts [2]pair) corev1.ResourceRequirements {
 	c := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
-	for i, name := range cpuAndMemory {
+	for i, name := range Resources {
 		c.Requests[name] = *resource.NewMilliQuantity(int64(amounts[i].request), resource.DecimalSI)
 		if amounts[i].limit != unset {
 			c.Limits[name] = *resource.NewMilliQuantity(int64(amounts[i].limit), resource.DecimalSI)

@@ -50,7 +50,7 @@ func Ignored(vpa *vpav1.VerticalPodAutoscaler) (found []string) {
 		}
 		check := func(field string, names []corev1.ResourceName) {
 			for _, name := range names {
-				if !slices.Contains(cpuAndMemory, name) {
+				if !slices.Contains(Resources, name) {
 					found = append(found, fmt.Sprintf("%s has %.64q, which is ignored; write cpu or memory", fieldOf(i, field), name))
 				}
 			}

@@ -19,7 +19,7 @@ func (p podLevelProcessor) Apply(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.P
 	if err != nil || rec == nil || pod.Spec.Resources == nil {
 		return rec, notes, err
 	}
-	for _, name := range cpuAndMemory {
+	for _, name := range Resources {
 		room, ok := pod.Spec.Resources.Requests[name]
 		if !ok {
 			room, ok = pod.Spec.Resources.Limits[name]

@@ -189,7 +189,7 @@ func (r *rules) breaks(containers []pair) rule {
 // the CPU and memory of a pod's containers.
 func Valid(pod *corev1.Pod, limits Limits) bool {
 	containers := make([]pair, len(pod.Spec.Containers))
-	for _, name := range cpuAndMemory {
+	for _, name := range Resources {
 		r := rulesFor(pod, limits, name)
 		for i := range containers {
 			containers[i] = r.read(&pod.Spec.Containers[i].Resources, nil, nil)

@@ -18,13 +18,8 @@ import (
 type Inputs struct {
 	VPA    *vpav1.VerticalPodAutoscaler
 	Limits Limits
-	// Pin, if set, stands in for the recommendation.
-	Pin v1alpha1.Size
-	// Leeway, if set, bounds the recommendation instead.
-	Leeway *v1alpha1.Leeway
-	// Declared is the template's size that goes with either. What the pod asks for
-	// beyond that, the pin does not lower.
-	Declared v1alpha1.Size
+	// Approved, if set, stands in for the recommendation.
+	Approved *v1alpha1.Approved
 }
 
 // Result is what to set on a pod, before any startup boost.
@@ -70,15 +65,13 @@ func Propose(pod *corev1.Pod, in Inputs) (_ Result, err error) {
 	if most := in.mostContainers(); len(pod.Spec.Containers) > most {
 		return Result{}, fmt.Errorf("the pod has more than %d containers", most)
 	}
-	if err := CheckUnits(in.VPA); err != nil && in.Pin == nil {
+	var containers []vpautil.ContainerResources
+	var notes vpautil.ContainerToAnnotationsMap
+	if in.Approved != nil {
+		containers = in.approvedFor(pod)
+	} else if err := CheckUnits(in.VPA); err != nil {
 		return Result{}, err
-	}
-	if in.Declared != nil {
-		in = in.Under(Of(pod.Spec.Containers))
-	}
-	provider := recommendation.NewProvider(in.Limits, in.Processor())
-	containers, notes, err := provider.GetContainersResourcesForPod(pod, in.pinned())
-	if err != nil {
+	} else if containers, notes, err = recommendation.NewProvider(in.Limits, in.Processor()).GetContainersResourcesForPod(pod, in.VPA); err != nil {
 		return Result{}, fmt.Errorf("apply the recommendation of VPA %s: %w", in.VPA.Name, err)
 	}
 	clampToPodLimits(pod, containers)
@@ -109,29 +102,4 @@ func (in Inputs) Processor() vpautil.RecommendationProcessor {
 		capping = uncapped{capping}
 	}
 	return podLevelProcessor{capping}
-}
-
-// pinned returns a VPA that recommends the pin. Going through the same capping
-// as a recommendation keeps the pod valid when its template or a LimitRange has
-// changed since. The policy's bounds are dropped: they may be the cause.
-func (in Inputs) pinned() *vpav1.VerticalPodAutoscaler {
-	if in.Pin == nil || in.VPA.Status.Recommendation == nil {
-		return in.Limited()
-	}
-	vpa := unbounded(in.VPA, in.VPA.Status.Recommendation.DeepCopy())
-	for i := range vpa.Status.Recommendation.ContainerRecommendations {
-		rec := &vpa.Status.Recommendation.ContainerRecommendations[i]
-		old, ok := Container(in.Pin, rec.ContainerName)
-		if !ok {
-			continue
-		}
-		target := List(old.Requests)
-		for name := range target {
-			if _, controlled := rec.Target[name]; !controlled {
-				delete(target, name)
-			}
-		}
-		*rec = vpav1.RecommendedContainerResources{ContainerName: rec.ContainerName, Target: target}
-	}
-	return vpa
 }

@@ -1,8 +1,11 @@
 package sizing
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -10,19 +13,46 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// Describe writes the requests for people, as in "app 500m/512Mi".
+// Describe writes a size for people, as in "app 500m/512Mi (limits -/1Gi)".
 func Describe(size v1alpha1.Size) string {
 	parts := make([]string, len(size))
 	for i, c := range size {
-		parts[i] = fmt.Sprintf("%s %v/%v", c.Name, c.Requests.CPU, c.Requests.Memory)
+		parts[i] = fmt.Sprintf("%s %v/%s", c.Name, c.Requests.CPU, Memory(c.Requests.Memory))
+		if c.Limits != (v1alpha1.Resources{}) {
+			parts[i] += fmt.Sprintf(" (limits %s/%s)", dashed(c.Limits.CPU.String()), dashed(Memory(c.Limits.Memory)))
+		}
 	}
 	return strings.Join(parts, ", ")
 }
 
-// described allows no exponent, which could take minutes to parse.
-var described = regexp.MustCompile(`^\s*(?:([\w-]+)[\s=:]+)?([\d.]{1,20}[A-Za-z]{0,2})\s*/\s*([\d.]{1,20}[A-Za-z]{0,2})\s*$`)
+func dashed(limit string) string {
+	if limit == "0" {
+		return "-"
+	}
+	return limit
+}
 
-// Parse is the reverse of Describe. A container's name may be left out.
+// Memory writes an amount for people. It is off by half of Rounding at most.
+func Memory(b v1alpha1.Bytes) string {
+	const ki, mi = 1 << 10, 1 << 20
+	switch {
+	case b%mi == 0 || b < 100*ki:
+		return b.String()
+	case b >= 100*mi:
+		return ((b + mi/2) / mi * mi).String()
+	case b >= 10*mi:
+		return strconv.FormatFloat(math.Round(float64(b)/mi*10)/10, 'f', -1, 64) + "Mi"
+	default:
+		return ((b + ki/2) / ki * ki).String()
+	}
+}
+
+// amounts allows no exponent, which could take minutes to parse.
+const amounts = `([\d.]{1,20}[A-Za-z]{0,2}|-)\s*/\s*([\d.]{1,20}[A-Za-z]{0,2}|-)`
+
+var described = regexp.MustCompile(`^\s*(?:([\w-]+)[\s=:]+)?` + amounts + `\s*(?:\(\s*(?i:limits?)[\s=:]*` + amounts + `\s*\)\s*)?$`)
+
+// Parse is the reverse of Describe. A container's name and its limits may be left out.
 func Parse(text string) (size v1alpha1.Size, _ error) {
 	bad := fmt.Errorf("%.64q is no size; write one as \"app 500m/512Mi\"", text)
 	for part := range strings.SplitSeq(text, ",") {
@@ -30,13 +60,17 @@ func Parse(text string) (size v1alpha1.Size, _ error) {
 		if m == nil {
 			return nil, bad
 		}
-		cpu, cpuErr := resource.ParseQuantity(m[2])
-		memory, memoryErr := resource.ParseQuantity(m[3])
-		if cpuErr != nil || memoryErr != nil {
-			return nil, bad
+		var q [4]resource.Quantity
+		for i, amount := range m[2:] {
+			var err error
+			if q[i], err = resource.ParseQuantity(cmp.Or(strings.TrimPrefix(amount, "-"), "0")); err != nil {
+				return nil, bad
+			}
 		}
 		size = append(size, v1alpha1.ContainerSize{
-			Name: strings.ToLower(m[1]), Requests: v1alpha1.Resources{CPU: v1alpha1.MillicoresOf(cpu), Memory: v1alpha1.BytesOf(memory)},
+			Name:     strings.ToLower(m[1]),
+			Requests: v1alpha1.Resources{CPU: v1alpha1.MillicoresOf(q[0]), Memory: v1alpha1.BytesOf(q[1])},
+			Limits:   v1alpha1.Resources{CPU: v1alpha1.MillicoresOf(q[2]), Memory: v1alpha1.BytesOf(q[3])},
 		})
 	}
 	return size, nil

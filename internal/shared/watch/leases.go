@@ -15,11 +15,6 @@ func Lease(group *Group, client *Client, namespace, name string, observe LeaseFu
 	return leases(group, client, named(namespace, name), false, observe)
 }
 
-// OptionalLease is Lease for one that the role may not cover.
-func OptionalLease(group *Group, client *Client, namespace, name string, observe LeaseFunc) *Cache[coordinationv1.Lease] {
-	return leases(group, client, named(namespace, name), true, observe)
-}
-
 func named(namespace, name string) Filter {
 	return Filter{Namespace: namespace, Fields: fields.OneTermEqualSelector("metadata.name", name).String()}
 }

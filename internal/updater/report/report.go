@@ -101,7 +101,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 	if tripped || is.Message != was.Message && is.Cause != "" {
 		r.event(vpa, corev1.EventTypeWarning, is.Cause, is.Message)
 	}
-	r.pin(vpa, w, before, d, tripped)
+	r.rollback(vpa, w, before, d, tripped)
 	if tripped || after.Reason != w.open {
 		logState(r.log.WithValues("vpa", key.String()), after)
 		w.ended = w.open

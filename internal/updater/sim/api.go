@@ -3,6 +3,7 @@ package sim
 import (
 	"time"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
@@ -54,7 +55,7 @@ func (p *process) begin(job *engine.Job) {
 	p.call(job.Key.Namespace, func() {
 		// The real store's precondition keeps a dead leader's late write out.
 		if p.s.updater == nil || p.s.updater == p {
-			p.s.save(job.Key, job.VPA, job.Save)
+			p.s.save(job.Key, job.Save)
 		}
 	}, func(failure *model.Failure, _ bool) {
 		if failure != nil {
@@ -143,25 +144,35 @@ func (w *workload) dryRun(change model.Change) model.Proof {
 	proof := model.Proof{Change: change}
 	if change.Method == v1alpha1.MethodResize {
 		proof.Trial = &pods.Pod{Shape: pods.Shape{Size: change.Size, Unobserved: change.Pod.Unobserved}, Sized: true}
+		proof.Quotas = w.quotas(change.Size)
 		return proof
 	}
 	if change.Unpreviewed {
 		return proof
 	}
-	size, sized := w.admit(true, change.Instead != nil)
+	var presized v1alpha1.Size
+	if change.Presized {
+		presized = change.Size
+	}
+	admitted := w.admit(record.Pod{Seat: change.Pod.Identity, DryRun: true}, presized)
+	size := admitted.size
 	if w.has(refused) {
 		proof.Refusal = model.Hold{Reason: v1alpha1.ReasonPreflightRefused}
 		return proof
 	}
 	if w.has(noNode) && large(size) {
 		proof.Misfit = "too large"
-		proof.InsteadPasses = change.Instead != nil && !large(change.Instead)
+
 	}
-	if w.has(overQuota) && large(size) && (change.Instead == nil || !large(change.Instead)) {
-		proof.Quotas = []model.Headroom{{Quota: "quota", Dimension: ledger.RequestsCPU, Growth: 1, Charge: 2}}
-	}
-	proof.Trial = &pods.Pod{Shape: w.shape(size, sized), Sized: sized}
+	proof.Trial, proof.Quotas = new(admitted.pod(w)), w.quotas(size)
 	return proof
+}
+
+func (w *workload) quotas(size v1alpha1.Size) []model.Headroom {
+	if w.has(overQuota) && large(size) {
+		return []model.Headroom{{Quota: "quota", Dimension: ledger.RequestsCPU, Growth: 1, Charge: 2}}
+	}
+	return nil
 }
 
 func (w *workload) check(change model.Change) model.Reply {

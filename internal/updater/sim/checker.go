@@ -25,6 +25,9 @@ type checker struct {
 	admits bool
 	// frozen means that some updater has stood still.
 	frozen bool
+	// writes counts those of each record in the minute that began at writesSince.
+	writes      map[types.NamespacedName]int
+	writesSince time.Time
 	// onStep, if set, sees each decision.
 	onStep func(*workload, *decide.Decision)
 }
@@ -57,7 +60,7 @@ type disruption struct {
 	model.Change
 	by *process
 	at time.Time
-	// rollback is set if it gave the pinned size while the breaker was open.
+	// rollback is set if it gave the approved size while the breaker was open.
 	rollback bool
 	// replicas is how many pods the workload wanted when it was decided.
 	replicas    int
@@ -76,7 +79,7 @@ func (d *disruption) shownBy(view *model.Workload) bool {
 
 func isRollback(status *v1alpha1.Status, change model.Change) bool {
 	injected := func(c v1alpha1.ContainerSize) bool { return c.Name == "proxy" }
-	return status != nil && status.Pin.RollsBack() && sizing.Same(slices.DeleteFunc(slices.Clone(status.Pin.Size), injected), change.Size)
+	return status != nil && slices.ContainsFunc(status.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == change.Pod.UID && d.Role == v1alpha1.RoleRollback }) && status.Rollback != nil && !sizing.Shrinks(slices.DeleteFunc(slices.Clone(status.Approved.Size), injected), change.Size, sizing.Rounding)
 }
 
 func (c *checker) disrupted(by *process, w *workload, change model.Change) {
@@ -85,8 +88,10 @@ func (c *checker) disrupted(by *process, w *workload, change model.Change) {
 		w.s.failf("%s was disrupted before that was stored", change.Pod.Name)
 	}
 	w.history.disruptions = append(w.history.disruptions, &disruption{Change: change, by: by, at: w.s.now, replicas: w.history.lastDesired, rollback: isRollback(&stored, change)})
-	if slices.ContainsFunc(stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == change.Pod.UID && d.Role == v1alpha1.RoleCanary }) {
-		w.history.sizes.canaries++
+	if slices.ContainsFunc(stored.Disruptions, func(d v1alpha1.Disruption) bool {
+		return d.UID == change.Pod.UID && d.Role == v1alpha1.RoleCanary && d.Method == v1alpha1.MethodResize
+	}) {
+		w.history.sizes.attempts++
 	}
 	if change.Method == v1alpha1.MethodResize {
 		c.sized(w, change.Pod, change.Size)
@@ -119,6 +124,17 @@ func (c *checker) resized(w *workload, p *pods.Pod) {
 	}
 }
 
+// wrote checks that no record is written in a loop. Under a silent watch, a pod that has gone is tried in each round.
+func (c *checker) wrote(s *Sim, key types.NamespacedName) {
+	const mostInAMinute = 100
+	if s.now.Sub(c.writesSince) > time.Minute {
+		c.writes, c.writesSince = map[types.NamespacedName]int{}, s.now
+	}
+	if c.writes[key]++; c.writes[key] > mostInAMinute && !s.has(silentWatch, everywhere) {
+		s.failf("%s is written without end: %+v", key.Name, s.store[key].Status)
+	}
+}
+
 // stepped checks that a step draws no conclusion that its view does not bear out.
 func (c *checker) stepped(w *workload, before *v1alpha1.Status, d *decide.Decision) {
 	if c.onStep != nil {
@@ -127,8 +143,8 @@ func (c *checker) stepped(w *workload, before *v1alpha1.Status, d *decide.Decisi
 	if d.Claim.Missed && slices.Equal(w.cached.Pods, w.pods) {
 		w.s.failf("%s calls a cache stale that shows every pod as it is", w.key.Name)
 	}
-	if w.cached.Target.Set() && before.Pin.RollsBack() && d.State.Stored.Pin == nil && w.cached.VPA.Annotations[v1alpha1.AnnotationReset] == "" {
-		w.s.failf("%s drops its pin before it has seen its pods", w.key.Name)
+	if w.cached.Target.Set() && before.Rollback != nil && d.State.Stored.Rollback == nil && w.cached.VPA.Annotations[v1alpha1.AnnotationReset] == "" {
+		w.s.failf("%s ends its rollback before it has seen its pods", w.key.Name)
 	}
 }
 

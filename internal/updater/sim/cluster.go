@@ -4,35 +4,61 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// admit is the admission chain, short of refusals.
-func (w *workload) admit(dryRun, unpinned bool) (size v1alpha1.Size, sized bool) {
+// admission is what a pod is given, and the marks of the webhook on it.
+type admission struct {
+	size  v1alpha1.Size
+	sized bool
+	mark  string
+}
+
+// admit is the admission chain, short of refusals. presized is set for a dry run that brings its size along.
+func (w *workload) admit(pod record.Pod, presized v1alpha1.Size) admission {
+	came := w.template
+	if presized != nil {
+		came = sizing.Merged(came, slices.DeleteFunc(slices.Clone(presized), func(c v1alpha1.ContainerSize) bool { return sizing.Only(came, c.Name) == nil }))
+	}
+	if w.vpaGone || w.has(webhookDown) || w.has(invisible) && !pod.DryRun || w.has(flaky) && w.s.noise() < 0.5 {
+		return admission{size: came}
+	}
+	var grant record.Grant
+	switch replica := int(w.s.noise() * float64(w.s.webhooks)); {
+	case w.has(upstreamWebhook):
+	case presized != nil:
+		grant.Size = record.AsItComes
+	default:
+		grant = w.s.store[w.key].serving[replica].Grant(w.vpa, pod, !w.s.store[w.s.cfg.Cluster].Status.ApprovingSince.Time.IsZero(), w.s.now)
+	}
+	judge := w.judge
+	if grant.Size != nil {
+		judge = judge.Exactly(sizing.ForTemplate(w.vpa, *grant.Size, came))
+	}
+	a := admission{judge.Verdict(pods.Shape{Size: came}).Expected, true, grant.Mark}
 	switch {
-	case w.vpaGone, w.has(webhookDown), w.has(invisible) && !dryRun, w.has(flaky) && w.s.noise() < 0.5:
-		return w.template, false
-	case w.has(overruled), w.has(overruledUnseen) && !dryRun:
-		return w.template, true
-	case w.has(misSized) && !dryRun:
-		return sizeOf(250, 200*mi), true
+	case w.has(overruled), w.has(overruledUnseen) && !pod.DryRun:
+		a.size = w.template
+	case w.has(misSized) && !pod.DryRun:
+		a.size = sizeOf(250, 200*mi)
+	case w.quirk == rounded && a.size[0].Requests.CPU != w.template[0].Requests.CPU:
+		// Up by 2% to 4%, and only once.
+		a.size = slices.Clone(a.size)
+		if cpu := &a.size[0].Requests.CPU; *cpu%10 == 0 {
+			*cpu = (*cpu + *cpu*3/100) | 1
+		}
 	}
-	judge, stored := w.judge, w.s.store[w.key].Status
-	alive := func(pin *v1alpha1.Pin) bool {
-		return pin != nil && w.s.now.Before(pin.Expires.Time) && !w.has(noPins) && (!pin.Leased() || w.s.beats())
-	}
-	if alive(stored.Pin) && !unpinned {
-		judge = judge.Pinned(stored.Pin.Size)
-	} else if alive(stored.PolicyPin) {
-		judge = judge.Steered(stored.PolicyPin, w.template)
-	}
-	size = judge.Verdict(pods.Shape{Size: w.template}).Expected
-	if w.quirk == rounded && (stored.Pin == nil || unpinned) {
-		size = slices.Clone(size)
-		size[0].Requests.CPU += size[0].Requests.CPU * 4 / 100
-	}
-	return size, true
+	return a
+}
+
+// pod returns the part of a pod that admission decides.
+func (a admission) pod(w *workload) pods.Pod {
+	p := pods.Pod{Shape: w.shape(a.size, a.sized), Sized: a.sized}
+	p.ReadMark(a.mark)
+	return p
 }
 
 // shape is what a pod that was admitted at a size ends up as.
@@ -106,16 +132,20 @@ func (w *workload) createOne() bool {
 			return false
 		}
 	}
-	size, sized := w.admit(false, false)
-	if w.has(overQuota) && large(size) {
-		// The controller tries again, and finds a pin if there is one by then.
+	var seat string
+	if w.hasIdentity() {
+		seat = w.seat(ordinal)
+	}
+	admitted := w.admit(record.Pod{Seat: seat}, nil)
+	if w.has(overQuota) && large(admitted.size) {
+		// The controller tries again.
 		if !w.history.retrying {
 			w.history.retrying = true
 			w.s.after(time.Minute, func() { w.history.retrying = false; w.reconcile() })
 		}
 		return false
 	}
-	p := w.newPod(ordinal, size, sized)
+	p := w.newPod(ordinal, admitted)
 	w.put(p)
 	w.s.watch.created(w, p)
 	w.s.watch.admitted(w, p)

@@ -24,8 +24,8 @@ const (
 	flaky fault = "flaky"
 	// refused has a policy refuse every pod.
 	refused fault = "refused"
-	// noPins is upstream's webhook.
-	noPins fault = "no-pins"
+	// upstreamWebhook is upstream's webhook.
+	upstreamWebhook fault = "upstream-webhook"
 	// noController has nobody create replacements.
 	noController fault = "no-controller"
 
@@ -74,7 +74,7 @@ const everywhere = ""
 
 var (
 	localFaults = []fault{
-		webhookDown, overruled, invisible, overruledUnseen, misSized, flaky, refused, noPins, noController, overQuota, noNode, noRoom,
+		webhookDown, overruled, invisible, overruledUnseen, misSized, flaky, refused, upstreamWebhook, noController, overQuota, noNode, noRoom,
 		reaped, reverted, lateCrash, pressure, flapping, cannotStart, inUse, noImage,
 		oom, lateOOM, neverReady, crashLoop, neverEnds, unreadable, forbidden, strictBudget, twoBudgets,
 	}

@@ -55,7 +55,7 @@ func rescues(c model.Change) bool {
 
 func stoppedByPeople(p *process, w *workload, changes []model.Change) string {
 	for key, value := range w.cached.VPA.Annotations {
-		if end, err := time.Parse(time.RFC3339, value); err == nil && !p.now().Before(end) || key == v1alpha1.AnnotationHold && keepsToPin(p.states[w.key], changes[0]) {
+		if end, err := time.Parse(time.RFC3339, value); err == nil && !p.now().Before(end) || key == v1alpha1.AnnotationHold && keepsToHold(p.states[w.key], changes[0]) {
 			continue
 		}
 		if key != v1alpha1.AnnotationReset && key != v1alpha1.AnnotationRollback && (key != v1alpha1.AnnotationSurge || changes[0].Method == v1alpha1.MethodSurge) {
@@ -78,9 +78,9 @@ func stoppedByPeople(p *process, w *workload, changes []model.Change) string {
 	return ""
 }
 
-// keepsToPin reports whether a change under a hold is a rollback, or ends a surge at the size that is held.
-func keepsToPin(status *v1alpha1.Status, c model.Change) bool {
-	return isRollback(status, c) || c.Replacement != nil && status.PolicyPin.Exact() && sizing.Same(status.PolicyPin.Size, c.Size)
+// keepsToHold reports whether a change under a hold is a rollback, or ends a surge at the size that is held.
+func keepsToHold(status *v1alpha1.Status, c model.Change) bool {
+	return isRollback(status, c) || c.Replacement != nil && sizing.Same(status.Approved.Size, c.Size)
 }
 
 func withinAvailability(p *process, w *workload, changes []model.Change) string {
@@ -201,7 +201,7 @@ func patient(p *process, w *workload, changes []model.Change) string {
 	if w.history.lastRoundBy == p && s.now.Sub(w.history.lastRound) < s.cfg.Policy.Interval/2 {
 		return "sooner than --updater-interval"
 	}
-	if !s.watch.calm || status.PolicyPin.Is(v1alpha1.PinTakenBack) || !status.Breaker.RetryAt.IsZero() {
+	if !s.watch.calm || status.Approved.Asked != "" || !status.Breaker.RetryAt.IsZero() {
 		return ""
 	}
 	for _, c := range changes {

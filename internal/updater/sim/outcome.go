@@ -65,7 +65,7 @@ func (s *Sim) checkCost(f fault, elapsed time.Duration) {
 		case f == flaky:
 			// The hourly cap alone bounds a fault that lets some replacements through.
 			most = s.cfg.Policy.MaxRestartsPerHour * w.replicas
-		case slices.Contains([]fault{noPins, neverEnds, strictBudget, twoBudgets}, f):
+		case slices.Contains([]fault{upstreamWebhook, neverEnds, strictBudget, twoBudgets}, f):
 			most = w.replicas
 		default:
 			s.failf("nothing says what %s may cost", f)
@@ -114,7 +114,7 @@ func (w *workload) withinBounds(p *pods.Pod) bool {
 	return true
 }
 
-// converge requires every workload to get its size, and all state but its history to be forgotten.
+// converge requires every workload to get its size, and all state but that size and its history to be forgotten.
 func (s *Sim) converge() {
 	s.lossy, s.deadly = 0, 0
 	s.run(8 * time.Hour)
@@ -127,7 +127,7 @@ func (s *Sim) converge() {
 		unsettled := slices.ContainsFunc(record.Status.History, func(c v1alpha1.Change) bool {
 			return c.Outcome == v1alpha1.OutcomeOnProbation || c.Outcome == v1alpha1.OutcomeSuspected
 		})
-		if model.AtRest(&record.Status) && record.Status.History != nil && record.Status.Conditions == nil && !unsettled {
+		if model.AtRest(&record.Status) && record.Status.Conditions == nil && !unsettled && record.Status.Offer == nil || key == s.cfg.Cluster && reflect.DeepEqual(record.Status, v1alpha1.Status{Format: v1alpha1.Format, State: v1alpha1.StateClosed, ApprovingSince: record.Status.ApprovingSince}) {
 			continue
 		}
 		if w := s.workload(key); w == nil || !w.tooFew() && !w.doNotDisrupt && w.kind != "Job" && w.mode != vpav1.UpdateModeInitial && !awaitsAStart(w, record.Status) {
@@ -137,17 +137,12 @@ func (s *Sim) converge() {
 	}
 }
 
-// forgetHistory requires that a workload at rest has no object after a week.
+// forgetHistory requires that a workload at rest keeps nothing but its size in the end.
 func (s *Sim) forgetHistory() {
-	for _, record := range s.store {
-		if !model.AtRest(&record.Status) {
-			return
-		}
-	}
 	// Within their bounds, pods fall due after half a day.
 	s.run(model.HistoryKeptFor + 24*time.Hour)
 	for key, record := range s.store {
-		if model.AtRest(&record.Status) {
+		if model.AtRest(&record.Status) && record.Status.History != nil {
 			s.failf("the history of %s is still stored", key)
 		}
 	}
@@ -159,5 +154,5 @@ func awaitsAStart(w *workload, s v1alpha1.Status) bool {
 	cut := s.Probation != nil && slices.ContainsFunc(w.pods, func(p *pods.Pod) bool {
 		return p.Generation > 1 && sizing.GainsCPU(p.Size, s.Probation.From, sizing.Rounding)
 	})
-	return cut && reflect.DeepEqual(s, v1alpha1.Status{Format: s.Format, State: v1alpha1.StateClosed, Probation: s.Probation, History: s.History})
+	return cut && reflect.DeepEqual(s, v1alpha1.Status{Format: s.Format, State: v1alpha1.StateClosed, Probation: s.Probation, History: s.History, Approved: s.Approved})
 }

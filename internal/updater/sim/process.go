@@ -35,9 +35,6 @@ type process struct {
 
 // restart kills the updater wherever it is. The next leader starts after a gap.
 func (s *Sim) restart(gap, skew time.Duration) {
-	if s.updater != nil {
-		s.lastBeat = s.now
-	}
 	s.updater = nil
 	s.after(gap, func() { s.elect(skew) })
 }
@@ -48,9 +45,6 @@ func (s *Sim) leave(d time.Duration) {
 	s.awayUntil = s.now.Add(d)
 	s.restart(d, 0)
 }
-
-// beats reports whether the Lease is fresh on which pins hang.
-func (s *Sim) beats() bool { return s.updater != nil || s.now.Sub(s.lastBeat) < s.cfg.Policy.PinTTL }
 
 func (s *Sim) elect(skew time.Duration) {
 	if s.has(apiDown, everywhere) {
@@ -66,6 +60,7 @@ func (s *Sim) elect(skew time.Duration) {
 	var records []engine.Record
 	byName := func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }
 	for _, key := range slices.SortedFunc(maps.Keys(s.store), byName) {
+		s.flush(key)
 		// Decoded anew, so that the engine shares no memory with the model.
 		records = append(records, s.decode(key, s.store[key].json).Record)
 	}
@@ -158,10 +153,7 @@ func (p source) Workload(key types.NamespacedName) (model.Workload, bool) {
 }
 
 func (p source) Conditions() engine.Conditions {
-	c := engine.Conditions{Heartbeat: model.HeartbeatHeeded}
-	if p.s.has(noPins, everywhere) {
-		c.Heartbeat = model.HeartbeatUnheeded
-	}
+	var c engine.Conditions
 	if p.s.has(leaseStale, everywhere) {
 		c.Lease = model.Hold{Reason: v1alpha1.ReasonLeaseStale, Cluster: true}
 	}
@@ -179,11 +171,14 @@ func (p *process) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.St
 	p.s.watch.stepped(p.s.workload(key), before, d)
 	p.report(key, key.Name, before, after)
 	p.s.workload(key).deleteByHand(d.Broken)
-	if after.Pin != nil && before.Pin == nil {
-		p.s.logf("%s: pinned to %s", key.Name, sizing.Describe(after.Pin.Size))
+	if after.Rollback != nil && before.Rollback == nil {
+		p.s.logf("%s: back to %s", key.Name, sizing.Describe(after.Approved.Size))
 	}
-	if before.Pin.Is(v1alpha1.PinExperiment) && after.Pin == nil {
+	if before.Experiment() != nil && after.Rollback == nil {
 		p.s.logf("%s: the experiment blames no size", key.Name)
+	}
+	if o := after.Offer; o != nil && before.Offer == nil && d.Claim.Reserved == 0 {
+		p.s.logf("%s: offers %s to the next pod", key.Name, sizing.Describe(o.Size))
 	}
 	reason := d.Hold.Reason
 	if reason != p.holds[key] && reason != after.Reason && reason != "" {

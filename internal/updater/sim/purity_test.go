@@ -33,7 +33,7 @@ func eachState(t *testing.T, enough func() bool, check func(model.Facts, []model
 			snapshot.ShrinkGrant = ledger.Grant{Slots: int(seed % 2), Reason: v1alpha1.ReasonSlowStart}
 			snapshot.World.Lease = source{w.s.updater}.Conditions().Lease
 			f := model.NewFacts(&w.s.cfg.Policy, &snapshot, &d.State, w.s.now.Add(w.s.cfg.Policy.Interval))
-			if purpose := d.State.Memory.PendingFor; purpose != model.Vet {
+			if purpose := d.State.Memory.PendingFor; purpose != model.Await {
 				f.Purpose = purpose
 			}
 			var candidates []model.Candidate

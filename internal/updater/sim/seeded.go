@@ -40,7 +40,7 @@ func play(seed uint64, onStep func(*workload, *decide.Decision), off ...model.Gu
 	s.watch.onStep = onStep
 	s.cfg.MaxUnverified = pick(s, 3, 50)
 	s.lossy, s.deadly, s.wobbly = pick(s, 0, 0, 0.03), pick(s, 0, 0, 0.3), s.rng.IntN(4) == 0
-	s.webhooks = 1 + int(seed/12%2)
+	s.webhooks, s.lazy = 1+int(seed/12%2), seed%13 != 0
 	s.cfg.Policy.Surge = seed/4%3 == 1
 	if seed%2 == 0 && s.rng.IntN(5) == 0 {
 		s.skipPreflight()

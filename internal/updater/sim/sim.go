@@ -38,10 +38,11 @@ type Sim struct {
 	elections int
 	// webhooks is how many replicas the webhook has. With 0, the reach of untried sizes is not checked.
 	webhooks int
-	// lastBeat is when the last updater died.
-	lastBeat time.Time
+
 	// awayUntil is the earliest time at which another is elected.
 	awayUntil time.Time
+	// lazy has state encoded only when a new leader reads it.
+	lazy bool
 	// lossy is the share of replies that are lost.
 	lossy float64
 	// deadly is the share of disruptions at which the updater is killed.

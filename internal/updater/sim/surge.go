@@ -164,7 +164,7 @@ func (s *Sim) upsetSurges() {
 				status := record.Status
 				status.Disruptions = model.Without(slices.Clone(status.Disruptions), func(d v1alpha1.Disruption) bool { return d.Method == v1alpha1.MethodSurge })
 				s.logf("%s: its surges are forgotten", w.key.Name)
-				s.save(w.key, w.vpa, &status)
+				s.save(w.key, &status)
 				s.restart(s.between(time.Second, 30*time.Second), 0)
 			}
 		}

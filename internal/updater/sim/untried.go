@@ -21,7 +21,8 @@ type sizeBook struct {
 	// wellSince is since when each Ready pod has been so at its size. The first pods have no entry.
 	wellSince map[types.UID]time.Time
 	untried   []reach
-	canaries  int
+	// attempts counts the offers that were stored, and the canaries that were resized.
+	attempts int
 }
 
 // raise is what a person has given a container. resource is an index of amountsOf.
@@ -59,9 +60,6 @@ func (w *workload) defaulted(c v1alpha1.ContainerSize) v1alpha1.ContainerSize {
 	}
 	return c
 }
-
-// attempts is how often the updater has set out to try a size.
-func (w *workload) attempts() int { return 1 + w.history.sizes.canaries }
 
 // credit notes the size of a pod that has been Ready for a soak.
 func (w *workload) credit(p *pods.Pod) {
@@ -134,7 +132,9 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 		w.credit(p)
 	}
 	// Under these faults it is not our webhook that has the last word.
-	foreign := slices.ContainsFunc([]fault{noPins, overruled, overruledUnseen, misSized}, w.has)
+	foreign := slices.ContainsFunc([]fault{upstreamWebhook, overruled, overruledUnseen, misSized}, w.has)
+	// Before an updater has run, the webhook gives the recommendation.
+	foreign = foreign || w.s.store[w.key].Status.Approved == nil && w.s.store[w.s.cfg.Cluster].Status.ApprovingSince.Time.IsZero()
 	if c.off || w.s.webhooks == 0 || foreign || !slices.ContainsFunc(size, func(c v1alpha1.ContainerSize) bool { return !w.tried(c) }) {
 		return
 	}
@@ -147,8 +147,8 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 	if !slices.Contains(r.pods, pod.UID) {
 		r.pods = append(r.pods, pod.UID)
 	}
-	if len(r.pods) > w.s.webhooks*w.attempts() {
-		w.s.failf("the untried size %v reaches %v, with %d attempts and %d webhook replicas", readable(size), r.pods, w.attempts(), w.s.webhooks)
+	if len(r.pods) > w.s.webhooks*book.attempts {
+		w.s.failf("the untried size %v reaches %v, with %d attempts and %d webhook replicas", readable(size), r.pods, book.attempts, w.s.webhooks)
 	}
 }
 

@@ -102,7 +102,7 @@ func (s *Sim) addApp(spec spec, app app, given v1alpha1.Size) {
 		size = w.template
 	}
 	for i := range spec.replicas {
-		p := w.newPod(i, size, given != nil)
+		p := w.newPod(i, admission{size: size, sized: given != nil})
 		p.Created, p.Started = epoch.Add(-time.Minute), epoch.Add(-time.Minute)
 		p.Phase, p.Scheduled, p.Ready = corev1.PodRunning, true, true
 		w.put(p)
@@ -164,17 +164,10 @@ func (w *workload) annotate(key, value string) {
 	w.changed()
 }
 
-// deleteVPA takes with it a record that it owns, as the garbage collector does.
 func (w *workload) deleteVPA() {
 	w.s.logf("%s: its VPA is deleted", w.key.Name)
 	w.vpaGone = true
 	w.changed()
-	uid := w.vpa.UID
-	w.s.after(2*time.Second, func() {
-		if w.s.store[w.key].Owner == uid {
-			w.deleteState()
-		}
-	})
 }
 
 // createVPA makes the VPA again. It has no recommendation yet.
@@ -248,10 +241,10 @@ func (w *workload) seat(ordinal int) string {
 	return "node-" + strconv.Itoa(ordinal)
 }
 
-func (w *workload) newPod(ordinal int, size v1alpha1.Size, sized bool) *pods.Pod {
-	name, shape := w.podName(w.made), w.shape(size, sized)
+func (w *workload) newPod(ordinal int, a admission) *pods.Pod {
+	name, given := w.podName(w.made), a.pod(w)
 	p := &pods.Pod{
-		Shape: shape, Spec: shape.Size, Sized: sized,
+		Shape: given.Shape, Spec: given.Size, Sized: given.Sized, Attempt: given.Attempt, GivenApproved: given.GivenApproved,
 		Namespace: w.key.Namespace, Name: name, UID: types.UID(name),
 		Owner:    w.controller(),
 		Revision: strconv.Itoa(w.revision), Created: w.s.now.Add(w.s.apiSkew).Truncate(time.Second), Generation: 1, GraceSeconds: 30, Phase: corev1.PodPending,

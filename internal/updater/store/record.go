@@ -1,8 +1,10 @@
 package store
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +12,8 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/watch"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
@@ -22,11 +26,20 @@ type Object struct {
 	// Controls is what its annotations say. They count on the cluster's alone.
 	Controls annotations.Controls
 
+	known
+}
+
+// known is what a write needs of an object. It is kept for every workload, so it is small.
+type known struct {
 	version string
+	// fields is the status as it is stored, less what this release does not know.
+	fields []byte
 	// attempted is a status whose write failed, and may have landed all the same.
 	attempted *v1alpha1.Status
 	// shared means that it holds something that is not ours to delete.
 	shared bool
+	// owners is set while a VPA owns it, as in format 1. It has the other owners.
+	owners *[]metav1.OwnerReference
 }
 
 func absent(key types.NamespacedName) *Object { return &Object{Record: engine.Record{Key: key}} }
@@ -88,41 +101,58 @@ func Decode(meta *metav1.ObjectMeta, raw []byte) *Object {
 	o := &Object{
 		Record:   engine.Record{Key: types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}},
 		Controls: annotations.ReadWith(annotations.OnCluster, meta.Annotations, meta.Labels),
-		version:  meta.ResourceVersion,
+		known:    known{version: meta.ResourceVersion},
 	}
 	if what := annotations.Misplaced(meta.Annotations, meta.Labels); what != "" && meta.Name != v1alpha1.ClusterName {
 		o.Misplaced = "on EvictionBreaker " + meta.Name + ", " + what
 	}
-	if ref := metav1.GetControllerOfNoCopy(meta); ref != nil {
-		o.Owner = ref.UID
+	if others := slices.DeleteFunc(slices.Clone(meta.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref.Kind == "VerticalPodAutoscaler" }); len(others) < len(meta.OwnerReferences) {
+		o.owners = &others
 	}
-	status, unknown, err := decodeStatus(raw)
-	if err != nil {
-		o.Damage = fmt.Sprintf("EvictionBreaker %s %v; delete it to start afresh", o.Key, err)
-		return o
+	if err := o.decodeStatus(raw); err != nil {
+		o.Status, o.Damage = v1alpha1.Status{}, fmt.Sprintf("EvictionBreaker %s %v; delete it to start afresh", o.Key, err)
 	}
-	o.Status, o.shared = status, unknown || o.Controls != annotations.Controls{}
 	return o
 }
 
-func decodeStatus(raw []byte) (status v1alpha1.Status, unknown bool, _ error) {
+// stored is a status of any format that this release knows.
+type stored struct {
+	v1alpha1.Status
+	record.Pins
+}
+
+func (o *Object) decodeStatus(raw []byte) error {
 	var head struct {
 		Status struct {
 			Format int `json:"format"`
 		} `json:"status"`
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &head); err == nil && head.Status.Format > v1alpha1.Format {
-		return status, false, fmt.Errorf("has format %d, from a newer release than this one", head.Status.Format)
+		return fmt.Errorf("has format %d, from a newer release than this one", head.Status.Format)
 	}
-	var object v1alpha1.EvictionBreaker
-	strict, err := kjson.UnmarshalStrict(raw, &object, kjson.DisallowUnknownFields)
+	var object struct {
+		metav1.PartialObjectMetadata
+		Status stored `json:"status"`
+	}
+	var unknown []error
+	err := jsonscan.CheckQuantities(raw, record.Quantities)
 	if err == nil {
-		err = validate(&object.Status)
+		unknown, err = kjson.UnmarshalStrict(raw, &object, kjson.DisallowUnknownFields)
+	}
+	if o.Status = object.Status.Status; err == nil && o.Status.Format < v1alpha1.Format {
+		o.Status, err = record.Migrate(o.Status, object.Status.Pins)
+	}
+	if err == nil {
+		err = validate(&o.Status)
+	}
+	if err == nil {
+		o.fields, err = json.Marshal(object.Status)
 	}
 	if err != nil {
-		return status, false, fmt.Errorf("is damaged (%w)", err)
+		return fmt.Errorf("is damaged (%w)", err)
 	}
-	return asMeant(object.Status), len(strict) > 0, nil
+	o.shared = len(unknown) > 0 || o.Controls != annotations.Controls{}
+	return nil
 }
 
 // validate checks what the policy relies on.
@@ -136,14 +166,11 @@ func validate(s *v1alpha1.Status) error {
 	if b := &s.Breaker; b.Cause != "" && b.Cause.State() != v1alpha1.StateOpen {
 		return fmt.Errorf("the breaker's cause %q is unknown", b.Cause)
 	}
-	if s.Pin != nil && (len(s.Pin.Size) == 0 || s.Breaker.RetryAt.IsZero()) {
-		return errors.New("the pin needs a size and an open breaker")
+	if s.Rollback != nil && (s.Approved == nil || s.Breaker.RetryAt.IsZero()) {
+		return errors.New("a rollback needs an approved size and an open breaker")
 	}
-	if p := s.ClosedPin; p != nil && (len(p.Size) == 0 || p.RollsBack()) {
-		return errors.New("the closed pin needs a size and a cause of its own")
-	}
-	if p := s.PolicyPin; p != nil && (len(p.Size) == 0 || p.Is(v1alpha1.PinLimited) == p.Exact()) {
-		return errors.New("the policy's pin needs a size, and a leeway if and only if its cause is Limited")
+	if o := s.Offer; o != nil && (s.Approved == nil || len(o.Size) == 0 || o.Attempt <= 0) {
+		return errors.New("an offer needs a size, an attempt and an approved size")
 	}
 	for _, d := range s.Disruptions {
 		switch {

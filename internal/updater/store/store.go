@@ -5,6 +5,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/apiclient"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/watch"
@@ -37,7 +38,7 @@ type Store struct {
 	pace   *calls.Pacer
 
 	mu    sync.Mutex
-	known map[types.NamespacedName]*Object
+	known map[types.NamespacedName]*known
 }
 
 // New returns a store that knows no object yet.
@@ -49,14 +50,14 @@ func New(config *rest.Config) (*Store, error) {
 	return &Store{
 		client: client.Resource(v1alpha1.Resource),
 		pace:   calls.NewPacer(config, model.CallTimeout),
-		known:  map[types.NamespacedName]*Object{},
+		known:  map[types.NamespacedName]*known{},
 	}, nil
 }
 
 // Load reads the records in scope and the cluster's, past any cache: a new leader
 // must know the old one's last write.
 func (s *Store) Load(ctx context.Context, scope watch.Filter, cluster types.NamespacedName) ([]engine.Record, error) {
-	var objects []*Object
+	var records []engine.Record
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		list, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
 			return s.client.Namespace(scope.Namespace).List(ctx, options)
@@ -66,7 +67,8 @@ func (s *Store) Load(ctx context.Context, scope watch.Filter, cluster types.Name
 		}
 		for i := range list.Items {
 			if o := ObjectOf(&list.Items[i]); o.Key != cluster && !slices.Contains(scope.IgnoredNamespaces, o.Key.Namespace) {
-				objects = append(objects, o)
+				s.remember(o.Key, o.known)
+				records = append(records, o.Record)
 			}
 		}
 		if options.Continue = list.GetContinue(); options.Continue == "" {
@@ -77,12 +79,8 @@ func (s *Store) Load(ctx context.Context, scope watch.Filter, cluster types.Name
 	if err != nil {
 		return nil, err
 	}
-	records := make([]engine.Record, 0, len(objects)+1)
-	for _, o := range append(objects, own) {
-		s.remember(o)
-		records = append(records, o.Record)
-	}
-	return records, nil
+	s.remember(cluster, own.known)
+	return append(records, own.Record), nil
 }
 
 // Get reads one object. An absent one has only its key.
@@ -100,15 +98,11 @@ func (s *Store) Get(ctx context.Context, key types.NamespacedName) (*Object, err
 	}
 }
 
-// Save stores a status for a VPA, or for the cluster if vpa is nil. If someone
-// else has changed the stored status, it stores nothing and returns theirs.
-func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) (*engine.Record, error) {
+// Save stores a status. If someone else has changed the stored one, it stores nothing and returns theirs.
+func (s *Store) Save(ctx context.Context, key types.NamespacedName, status *v1alpha1.Status) (*engine.Record, error) {
 	s.mu.Lock()
-	base := s.known[key]
+	base := ptr.Deref(s.known[key], known{})
 	s.mu.Unlock()
-	if base == nil {
-		base = absent(key)
-	}
 	outdated := base.attempted != nil
 	for tries := 1; ; tries++ {
 		if outdated {
@@ -116,110 +110,89 @@ func (s *Store) Save(ctx context.Context, key types.NamespacedName, vpa *vpav1.V
 			if err != nil {
 				return nil, err
 			}
-			s.remember(current)
-			if changedByOthers(base, current, vpa) {
+			s.remember(key, current.known)
+			if base.changedByOthers(current) {
 				return &current.Record, nil
 			}
-			base = current
+			base = current.known
 		}
-		written, err := calls.Do(ctx, s.pace, func(ctx context.Context) (*Object, error) { return s.write(ctx, base, vpa, status) })
+		written, err := calls.Do(ctx, s.pace, func(ctx context.Context) (known, error) { return s.write(ctx, key, base, status) })
 		if err == nil {
-			s.remember(written)
+			s.remember(key, written)
 			return nil, nil //nolint:nilnil // No record means no conflict.
 		}
 		outdated = apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 		if !outdated || tries == mostTries {
-			unsure := *base
-			unsure.attempted = status
-			s.remember(&unsure)
+			base.attempted = status
+			s.remember(key, base)
 			return nil, fmt.Errorf("store EvictionBreaker %s: %w", key, err)
 		}
 	}
 }
 
-func changedByOthers(base, current *Object, vpa *vpav1.VerticalPodAutoscaler) bool {
-	// Compared as stored, since times lose their fractions there.
-	same := func(ours *v1alpha1.Status) bool {
-		if ours == nil {
-			return false
-		}
-		patch, err := mergePatch(ours, &v1alpha1.EvictionBreaker{Status: current.Status})
-		return err == nil && string(patch) == "{}"
-	}
-	leftOver := vpa != nil && current.Owner != "" && current.Owner != vpa.UID
-	return current.Damage != "" || !leftOver && current.Status.Format != 0 && !same(&base.Status) && !same(base.attempted)
+// changedByOthers compares statuses as they are stored, since times lose their fractions there.
+func (k known) changedByOthers(current *Object) bool {
+	attempted, _ := json.Marshal(k.attempted) // one that cannot be encoded was never written
+	return current.Damage != "" || current.Status.Format != 0 && !bytes.Equal(current.fields, k.fields) && !bytes.Equal(current.fields, attempted)
 }
 
-// Forget drops what is known of a deleted VPA's object.
-func (s *Store) Forget(key types.NamespacedName) { s.remember(absent(key)) }
-
-func (s *Store) remember(o *Object) {
+func (s *Store) remember(key types.NamespacedName, k known) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o.version == "" && o.attempted == nil {
-		delete(s.known, o.Key)
+	if k.version == "" && k.attempted == nil {
+		delete(s.known, key)
 	} else {
-		s.known[o.Key] = o
+		s.known[key] = &k
 	}
 }
 
-func (s *Store) write(ctx context.Context, base *Object, vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) (*Object, error) {
-	client, key := s.client.Namespace(base.Key.Namespace), base.Key
+func (s *Store) write(ctx context.Context, key types.NamespacedName, base known, status *v1alpha1.Status) (known, error) {
+	client := s.client.Namespace(key.Namespace)
 	switch empty := status.Format == 0; {
-	case empty && base.Absent():
-		return base, nil
+	case empty && base.version == "":
+		return known{}, nil
 	case empty && !base.shared:
-		return absent(key), client.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &base.version}})
+		return known{}, client.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &base.version}})
 	}
-	body, err := base.Encode(vpa, status)
+	body, err := base.Encode(key.Name, status)
 	if err != nil {
-		return nil, err
+		return known{}, err
 	}
 	stored := &unstructured.Unstructured{}
-	if !base.Absent() {
+	if base.version != "" {
 		stored, err = client.Patch(ctx, key.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	} else if err = stored.UnmarshalJSON(body); err == nil {
 		// Through JSON, since the generic converter writes amounts as numbers.
 		stored, err = client.Create(ctx, stored, metav1.CreateOptions{})
 	}
 	if err != nil {
-		return nil, err
+		return known{}, err
 	}
-	return ObjectOf(stored), nil
+	return ObjectOf(stored).known, nil
 }
 
-// Encode returns the JSON that gives o a status: the document to create if o is
-// absent, and otherwise a merge patch.
-func (o *Object) Encode(vpa *vpav1.VerticalPodAutoscaler, status *v1alpha1.Status) ([]byte, error) {
-	object := &v1alpha1.EvictionBreaker{Status: *status}
-	if vpa != nil {
-		// Without blockOwnerDeletion, which needs more rights on some clusters.
-		object.OwnerReferences = []metav1.OwnerReference{{
-			APIVersion: vpav1.SchemeGroupVersion.String(), Kind: "VerticalPodAutoscaler", Name: vpa.Name, UID: vpa.UID, Controller: new(true),
-		}}
-	}
-	if o.Absent() {
-		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, o.Key.Name
-		object.Status = asStored(*status)
+// Encode returns the JSON that gives an object a status: the whole of one that is absent, and else a merge patch.
+func (k known) Encode(name string, status *v1alpha1.Status) ([]byte, error) {
+	if k.version == "" {
+		// It has no owner, since it outlives its VPA.
+		object := &v1alpha1.EvictionBreaker{Status: *status}
+		object.APIVersion, object.Kind, object.Name = v1alpha1.GroupVersion.String(), v1alpha1.Kind, name
 		return json.Marshal(object)
 	}
-	object.ResourceVersion = o.version
-	return mergePatch(&o.Status, object)
-}
-
-func mergePatch(before *v1alpha1.Status, after *v1alpha1.EvictionBreaker) ([]byte, error) {
-	// Both always have a status, or an empty one would take unknown fields with it.
-	type document struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Status   *v1alpha1.Status  `json:"status"`
-	}
-	from, err := json.Marshal(document{Status: new(asStored(*before))})
+	to, err := json.Marshal(status)
 	if err != nil {
 		return nil, err
 	}
-	to, err := json.Marshal(document{after.ObjectMeta, new(asStored(after.Status))})
-	if err != nil {
+	var patch struct {
+		Metadata struct {
+			Version string                   `json:"resourceVersion"`
+			Owners  *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
+		} `json:"metadata"`
+		Status json.RawMessage `json:"status"`
+	}
+	patch.Metadata.Version, patch.Metadata.Owners = k.version, k.owners
+	if patch.Status, err = jsonpatch.CreateMergePatch(k.fields, to); err != nil {
 		return nil, err
 	}
-	return jsonpatch.CreateMergePatch(from, to)
+	return json.Marshal(patch)
 }

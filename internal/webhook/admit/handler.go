@@ -27,9 +27,9 @@ import (
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/dryrun"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/webhook/connlimit"
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // Owners is what a Handler needs of an owner.Resolver.
@@ -39,17 +39,15 @@ type Owners interface {
 	Limits(namespace string) sizing.Limits
 }
 
-// Pins gives the pin that stands in for a VPA's recommendation, or nil.
-type Pins interface {
-	Active(*vpav1.VerticalPodAutoscaler, time.Time) *v1alpha1.Pin
-	// OfPolicy passes over every pin but that of policies and people.
-	OfPolicy(*vpav1.VerticalPodAutoscaler, time.Time) *v1alpha1.Pin
+// Records says which size a VPA's next pod gets.
+type Records interface {
+	Grant(*vpav1.VerticalPodAutoscaler, record.Pod, time.Time) record.Grant
 }
 
 // Config configures a Handler.
 type Config struct {
-	Owners Owners
-	Pins   Pins
+	Owners  Owners
+	Records Records
 	// Health is told of every success and failure.
 	Health *Health
 	// MaxCPUBoost caps a startup boost, unless it is zero.
@@ -174,19 +172,19 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 		return nil, err
 	}
 	vpa, err := h.findVPA(r, x, namespace)
-	if vpa == nil || x.review.asks(dryrun.Unsized) {
+	if vpa == nil {
 		return nil, err
 	}
 	in := inputs{vpa: vpa, limits: h.config.Owners.Limits(namespace)}
-	if x.review.asks(dryrun.Unpinned) {
-		in.pin = h.config.Pins.OfPolicy(vpa.VerticalPodAutoscaler, now)
+	if x.review.asks(dryrun.Presized) {
+		in.grant = record.Grant{Size: record.AsItComes}
 	} else {
-		in.pin = h.config.Pins.Active(vpa.VerticalPodAutoscaler, now)
+		in.grant = h.config.Records.Grant(vpa.VerticalPodAutoscaler, record.Pod{Seat: x.review.pod.seat(), DryRun: x.review.dryRun}, now)
 	}
 	x.shape = x.review.pod.shape(x.shape[:0])
 	patch := h.memo.get(in, x.shape)
 	if patch == nil {
-		if patch, err = buildPatch(x.shape, in.forSizing(), h.config.MaxCPUBoost); err != nil {
+		if patch, err = buildPatch(x.shape, in.forSizing(), in.grant.Mark, h.config.MaxCPUBoost); err != nil {
 			return nil, err
 		}
 		patch = encodePatch(patch)

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // maxMemoBytes holds the patches of some ten thousand templates.
@@ -18,7 +18,7 @@ const maxMemoBytes = 8 << 20
 type inputs struct {
 	vpa    *owner.VPA
 	limits sizing.Limits
-	pin    *v1alpha1.Pin
+	grant  record.Grant
 }
 
 func (in inputs) name() types.NamespacedName {
@@ -26,7 +26,7 @@ func (in inputs) name() types.NamespacedName {
 }
 
 func (in inputs) forSizing() sizing.Inputs {
-	return sizing.Inputs{VPA: in.vpa.WithTargets(), Limits: in.limits}.With(in.pin)
+	return sizing.Inputs{VPA: in.vpa.WithTargets(), Limits: in.limits, Approved: in.grant.Size}
 }
 
 // memo remembers encoded patches by VPA and shape of pod. When it is full it

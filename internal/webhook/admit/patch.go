@@ -15,6 +15,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 )
@@ -22,7 +23,7 @@ import (
 var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
 
 // buildPatch returns the JSON patch for pods of one shape.
-func buildPatch(shape []byte, in sizing.Inputs, maxBoost resource.QuantityValue) ([]byte, error) {
+func buildPatch(shape []byte, in sizing.Inputs, mark string, maxBoost resource.QuantityValue) ([]byte, error) {
 	before, err := decodeShape(shape)
 	if err != nil {
 		return nil, err
@@ -36,6 +37,9 @@ func buildPatch(shape []byte, in sizing.Inputs, maxBoost resource.QuantityValue)
 	}
 	if err != nil {
 		return nil, misconfiguredError{err}
+	}
+	if mark != "" {
+		after.Annotations[annotations.Given] = mark
 	}
 	return json.Marshal(diff(before, after, haveResources(shape)))
 }

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 )
 
 var (
@@ -20,7 +22,9 @@ var (
 
 // pod is what admission reads of a pod. It implements labels.Labels.
 type pod struct {
-	namespace                      []byte
+	namespace []byte
+	// affinity is JSON, or nil.
+	affinity                       []byte
 	ownerAPI, ownerKind, ownerName []byte
 	labels                         []label
 	// annotations is a JSON object, or nil.
@@ -60,6 +64,21 @@ func (p *pod) Get(key string) string {
 
 func (p *pod) owner(namespace string) owner.Ref {
 	return owner.NewRef(namespace, string(p.ownerAPI), string(p.ownerKind), string(p.ownerName))
+}
+
+// seat returns what the pod inherits from the one before it, if anything.
+func (p *pod) seat() string {
+	switch string(p.ownerKind) {
+	case owner.StatefulSet:
+		// A dry run cannot have the pod's own name, but has this label too.
+		return p.Get(appsv1.StatefulSetPodNameLabel)
+	case owner.DaemonSet:
+		var affinity corev1.Affinity
+		_ = utiljson.Unmarshal(p.affinity, &affinity) // with none, it has no seat
+		return sizing.BoundNode(&affinity)
+	default:
+		return ""
+	}
 }
 
 // shape appends, as a JSON pod, all that the patch depends on.
@@ -148,6 +167,8 @@ func (p *pod) scanSpec(s *jsonscan.Scanner) {
 		case "containers", "initContainers":
 			p.keepKey(key)
 			p.scanContainers(s)
+		case "affinity":
+			p.affinity = s.Raw()
 		case "resources":
 			p.keepKey(key)
 			p.spec = append(p.spec, s.Raw()...)

@@ -12,8 +12,8 @@ const (
 	AnnotationPaused = AnnotationPrefix + "paused"
 	// AnnotationPausedReason goes beside it, and takes any text.
 	AnnotationPausedReason = AnnotationPrefix + "paused-reason"
-	// AnnotationHold, on a VPA, keeps the size that its workload runs at, for new pods
-	// too. It also takes the time of its end, in RFC 3339.
+	// AnnotationHold, on a VPA, keeps its workload's approved size.
+	// It also takes the time of its end, in RFC 3339.
 	AnnotationHold = AnnotationPrefix + "hold"
 	// AnnotationRollback, on a VPA, brings the previous size back and holds that. It also
 	// takes a size that the workload has had, as in "app 500m/512Mi".

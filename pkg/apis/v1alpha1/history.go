@@ -7,7 +7,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:pruning:PreserveUnknownFields
 type Change struct {
 	At metav1.Time `json:"at"`
-	// From and To are requests, as in "app 500m/512Mi, proxy 50m/64Mi". That keeps the object small.
+	// From and To are sizes, as in "app 500m/512Mi (limits 1/1Gi), proxy 50m/64Mi". That keeps the object small.
 	From    string  `json:"from,omitempty"`
 	To      string  `json:"to"`
 	Road    Road    `json:"road"`

@@ -24,7 +24,7 @@ const (
 	ConditionBlocked = "Blocked"
 	// ConditionOpen goes with StateOpen.
 	ConditionOpen = "Open"
-	// ConditionRolledBack means that the last size that worked is pinned.
+	// ConditionRolledBack means that a size has done harm, and pods get the last that worked.
 	ConditionRolledBack = "RolledBack"
 	// ConditionHPAConflict means that an HPA scales on the utilization of a resource that the VPA changes.
 	ConditionHPAConflict = "HPAConflict"
@@ -178,9 +178,9 @@ const (
 const (
 	// ReasonResumed means that a fault no longer holds updates back.
 	ReasonResumed Reason = "Resumed"
-	// ReasonRolledBack means that the last size that worked was pinned.
+	// ReasonRolledBack means that pods go back to the last size that worked.
 	ReasonRolledBack Reason = "RolledBack"
-	// ReasonSizeCleared means that pods fail at the old size too, so that its pin was lifted.
+	// ReasonSizeCleared means that pods fail at the old size too, so that the new one is not blamed.
 	ReasonSizeCleared Reason = "SizeCleared"
 	// ReasonRollbackNeedsDeletion names the failing pods that a rollback may not touch.
 	ReasonRollbackNeedsDeletion Reason = "RollbackNeedsDeletion"

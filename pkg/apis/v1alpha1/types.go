@@ -1,9 +1,6 @@
 package v1alpha1
 
 import (
-	"cmp"
-	"time"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -14,10 +11,10 @@ const ClusterName = "cluster.vpa-breaker.io"
 
 // Format is the version of Status that this release writes. A higher one is
 // left untouched and holds its workload back.
-const Format = 1
+const Format = 2
 
 // EvictionBreaker is what the updater remembers about one workload, or about
-// the cluster. It is absent when there is nothing to remember.
+// the cluster. A workload's outlives its VPA by a day.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=eb
@@ -25,7 +22,7 @@ const Format = 1
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=Trips,type=integer,JSONPath=`.status.breaker.trips`
 // +kubebuilder:printcolumn:name=Next probe,type=string,JSONPath=`.status.breaker.retryAt`
-// +kubebuilder:printcolumn:name=Pinned until,type=string,JSONPath=`.status.pin.expires`,priority=1
+// +kubebuilder:printcolumn:name=Approved since,type=string,JSONPath=`.status.approved.since`,priority=1
 // +kubebuilder:printcolumn:name=Probation until,type=string,JSONPath=`.status.probation.until`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
@@ -77,22 +74,25 @@ type Status struct {
 	// +optional
 	Trial *Trial `json:"trial,omitempty"`
 	// +optional
-	Pin *Pin `json:"pin,omitempty"`
-	// ClosedPin is where a pin is stored that goes with no open breaker. Release 0.1
-	// reads such a pin in Pin as damage.
+	Approved *Approved `json:"approved,omitempty"`
 	// +optional
-	ClosedPin *Pin `json:"closedPin,omitempty"`
-	// PolicyPin is what policies and people ask of the size. It is in force while neither
-	// of the other pins is, and so for the probe that lifts one.
+	Offer *Offer `json:"offer,omitempty"`
 	// +optional
-	PolicyPin *Pin `json:"policyPin,omitempty"`
-	// History holds the last week's few changes of size, oldest first.
+	Rollback *Rollback `json:"rollback,omitempty"`
+	// UnmanagedSince is when the VPA was found deleted, or in mode Off.
+	// +optional
+	UnmanagedSince metav1.Time `json:"unmanagedSince,omitzero"`
+	// History holds the last few changes of size of 15 days, oldest first. It is where earlier sizes are found.
 	History []Change `json:"history,omitempty"`
 	// NoSurge says what was found to keep the pods that are due from surging.
 	NoSurge string `json:"noSurge,omitempty"`
 	// Recent counts the last hour's disruptions, oldest first.
 	Recent []Tally `json:"recent,omitempty"`
 
+	// ApprovingSince is, on the cluster's object, when the last leader had given every workload
+	// its approved size. From then on the pods of a VPA that has none keep their template's.
+	// +optional
+	ApprovingSince metav1.Time `json:"approvingSince,omitzero"`
 	// Namespaces holds, on the cluster's object, the breakers of namespaces in
 	// which a fault of admission is confined.
 	Namespaces map[string]Breaker `json:"namespaces,omitempty"`
@@ -168,6 +168,8 @@ const (
 	MethodEvict  Method = "Evict"
 	MethodResize Method = "Resize"
 	MethodSurge  Method = "Surge"
+	// MethodAdopt disrupts nothing. It takes a pod that has come up at another size for the canary.
+	MethodAdopt Method = "Adopt"
 )
 
 // Role says what rides on a disruption.
@@ -178,7 +180,7 @@ const (
 	RoleCanary Role = "Canary"
 	// RoleFollower repeats what a canary has proven.
 	RoleFollower Role = "Follower"
-	// RoleRollback gives a pod the pinned size.
+	// RoleRollback gives a harmed pod the approved size.
 	RoleRollback Role = "Rollback"
 )
 
@@ -210,6 +212,8 @@ type Disruption struct {
 	// Seat is what the replacement inherits: a StatefulSet pod's name, or a
 	// DaemonSet pod's node.
 	Seat string `json:"seat,omitempty"`
+	// Attempt is that of the Offer that the replacement is to take.
+	Attempt int64 `json:"attempt,omitempty"`
 	// Revision tells a replacement with a new template from one with the old.
 	Revision string `json:"revision,omitempty"`
 	// VPAVersion is the VPA's resourceVersion when the pod was chosen.
@@ -271,12 +275,14 @@ type Proven struct {
 }
 
 // Doubt is a replacement whose size was either overruled, or recommended at a
-// moment that no updater saw. The next canary tells which.
+// moment that no updater saw, or a canary that was lost. The next canary tells more.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Doubt struct {
 	At  metav1.Time `json:"at"`
 	Pod string      `json:"pod"`
+	// Lost means that the canary went before it had shown anything. That is no fault of admission.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // Probation is the time after a change of size in which the old one is remembered. After
@@ -286,14 +292,12 @@ type Doubt struct {
 type Probation struct {
 	Since metav1.Time `json:"since"`
 	Until metav1.Time `json:"until"`
-	// From is the size to go back to. If none is known to have worked, that is the template's.
+	// From is the size to go back to.
 	From Size `json:"from,omitempty"`
-	// To is the most of each resource that a pod has been given since.
+	// To is the size that was last tried.
 	To Size `json:"to"`
 	// Templates identifies the pod templates that have run at both sizes.
 	Templates []string `json:"templates,omitempty"`
-	// Declared is the template's size when it began.
-	Declared Size `json:"declared,omitempty"`
 	// Cleared identifies a template that has failed at both sizes.
 	Cleared string `json:"cleared,omitempty"`
 	// OldPod ran at the old size when it began. Checks ask how that fared, once no such pod is left.
@@ -301,93 +305,6 @@ type Probation struct {
 	// +optional
 	Usual Usual `json:"usual,omitzero"`
 }
-
-// PinCause says why a size is pinned.
-type PinCause string
-
-const (
-	// PinRollback follows harm from another size. A pin with no cause is one too.
-	PinRollback PinCause = "Rollback"
-	// PinExperiment follows harm that may have another cause. How a pod fares at the
-	// pinned size tells.
-	PinExperiment PinCause = "Experiment"
-	// PinRefused keeps a size from new pods that the cluster would refuse.
-	PinRefused PinCause = "Refused"
-	// PinShrinkingStopped keeps a smaller size from them while the recommender is suspect.
-	PinShrinkingStopped PinCause = "ShrinkingStopped"
-	// PinTakenBack is a person's rollback.
-	PinTakenBack PinCause = "TakenBack"
-	// PinHeld is a person's hold.
-	PinHeld PinCause = "Held"
-	// PinFrozen is a policy's freeze.
-	PinFrozen PinCause = "Frozen"
-	// PinLimited lets the recommendation through, as far as a policy's step limit and HPAs allow.
-	PinLimited PinCause = "Limited"
-)
-
-// Leeway is how far the recommendation may change a size. Its sizes hold requests
-// only, and one that is unset has no such bound.
-//
-// +kubebuilder:pruning:PreserveUnknownFields
-type Leeway struct {
-	// Least is where the next step of a shrink ends.
-	Least Size `json:"least,omitempty"`
-	// Kept is the requests that an HPA scales on.
-	Kept Size `json:"kept,omitempty"`
-	// Unfinished means that the last step fell short of the recommendation.
-	Unfinished bool `json:"unfinished,omitempty"`
-}
-
-// Pin is a size that stands in for the recommendation.
-//
-// +kubebuilder:pruning:PreserveUnknownFields
-type Pin struct {
-	Size  Size     `json:"size"`
-	Cause PinCause `json:"cause,omitempty"`
-	// Expires is renewed by the updater, or is in the year 9999 if the pin lasts as
-	// long as the updater's Lease. It is unset while a probe lifts the pin.
-	// +optional
-	Expires metav1.Time `json:"expires,omitzero"`
-	// Stalled is set once a rollback has failed too. No more pods are replaced
-	// until the current wait is over.
-	Stalled bool `json:"stalled,omitempty"`
-	// Declared is the template's size when this one last worked. What a template has
-	// raised since, the pin does not lower.
-	Declared Size `json:"declared,omitempty"`
-	// Unraised is what Size was before that, and is again if the template goes back.
-	Unraised Size `json:"unraised,omitempty"`
-	// Template identifies the pod template of an experiment.
-	Template string `json:"template,omitempty"`
-	// Born is when the pod that began it was created. Older pods prove nothing.
-	// +optional
-	Born metav1.Time `json:"born,omitzero"`
-	// Quiet means that an experiment has raised no alarm.
-	Quiet bool `json:"quiet,omitempty"`
-	// Leeway goes with PinLimited. Size is then the one that it is measured from.
-	// +optional
-	Leeway *Leeway `json:"leeway,omitempty"`
-	// Asked is the value of the annotation behind PinTakenBack.
-	Asked string `json:"asked,omitempty"`
-}
-
-const leasedYear = 9999
-
-// Leased reports whether the pin's life hangs on the updater's Lease.
-func (p *Pin) Leased() bool { return p.Expires.UTC().Year() == leasedYear }
-
-// Lease hangs the pin's life on the updater's Lease.
-func (p *Pin) Lease() { p.Expires = metav1.Date(leasedYear, time.January, 1, 0, 0, 0, 0, time.UTC) }
-
-// RollsBack reports whether there is a pin, and it goes with an open breaker.
-func (p *Pin) RollsBack() bool {
-	return p != nil && (p.Cause == "" || p.Cause == PinRollback || p.Cause == PinExperiment)
-}
-
-// Exact reports whether there is a pin, and it leaves the recommendation no leeway.
-func (p *Pin) Exact() bool { return p != nil && p.Leeway == nil }
-
-// Is reports whether there is a pin with that cause.
-func (p *Pin) Is(cause PinCause) bool { return p != nil && p.Cause == cause }
 
 // Tally counts disruptions made in the few minutes up to At.
 //
@@ -397,15 +314,4 @@ type Tally struct {
 	Count int         `json:"count"`
 	// Replicas is how many pods the workload wanted then.
 	Replicas int `json:"replicas,omitempty"`
-}
-
-// ActivePin returns the size that new pods must get in place of the
-// recommendation, or nil. It takes the updater's Lease to be fresh.
-func (s *Status) ActivePin(now time.Time) Size {
-	for _, pin := range []*Pin{cmp.Or(s.Pin, s.ClosedPin), s.PolicyPin} {
-		if s.Format <= Format && pin != nil && pin.Leeway == nil && now.Before(pin.Expires.Time) {
-			return pin.Size
-		}
-	}
-	return nil
 }

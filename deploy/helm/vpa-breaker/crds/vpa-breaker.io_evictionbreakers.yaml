@@ -29,8 +29,8 @@ spec:
     - jsonPath: .status.breaker.retryAt
       name: Next probe
       type: string
-    - jsonPath: .status.pin.expires
-      name: Pinned until
+    - jsonPath: .status.approved.since
+      name: Approved since
       priority: 1
       type: string
     - jsonPath: .status.probation.until
@@ -48,7 +48,7 @@ spec:
       openAPIV3Schema:
         description: |-
           EvictionBreaker is what the updater remembers about one workload, or about
-          the cluster. It is absent when there is nothing to remember.
+          the cluster. A workload's outlives its VPA by a day.
         properties:
           apiVersion:
             description: |-
@@ -70,6 +70,99 @@ spec:
           status:
             description: Status is written by the updater alone.
             properties:
+              approved:
+                description: Approved is the size that a workload's new pods get.
+                  It does not expire.
+                properties:
+                  asked:
+                    description: Asked is the value of the rollback annotation that
+                      has been followed.
+                    type: string
+                  declared:
+                    description: Declared is the template's size that goes with it.
+                      A new pod gets what a template has raised since.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  outOfRatio:
+                    description: OutOfRatio means that the template has changed the
+                      ratio of a limit to its request, and no canary has tried that.
+                    type: boolean
+                  scaled:
+                    description: Scaled names the requests that an HPA scales on,
+                      as in "app/cpu". They follow the template both ways.
+                    items:
+                      type: string
+                    type: array
+                  since:
+                    format: date-time
+                    type: string
+                  size:
+                    description: Size leaves a container that it does not name as
+                      its template has it.
+                    items:
+                      description: ContainerSize is the CPU and memory of one container.
+                      properties:
+                        limits:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        name:
+                          type: string
+                        requests:
+                          description: Resources is an amount of each resource that
+                            a VPA controls. Zero means unset.
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  target:
+                    description: Target is the VPA's, as in "Deployment/web". A later
+                      VPA of the same name may have another.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              approvingSince:
+                description: |-
+                  ApprovingSince is, on the cluster's object, when the last leader had given every workload
+                  its approved size. From then on the pods of a VPA that has none keep their template's.
+                format: date-time
+                type: string
               breaker:
                 description: |-
                   Breaker is a circuit breaker. It is open while RetryAt is set, and half-open
@@ -139,203 +232,6 @@ spec:
                     description: Trips counts the openings and unconfirmed mismatches
                       since the last long quiet spell.
                     type: integer
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-              closedPin:
-                description: |-
-                  ClosedPin is where a pin is stored that goes with no open breaker. Release 0.1
-                  reads such a pin in Pin as damage.
-                properties:
-                  asked:
-                    description: Asked is the value of the annotation behind PinTakenBack.
-                    type: string
-                  born:
-                    description: Born is when the pod that began it was created. Older
-                      pods prove nothing.
-                    format: date-time
-                    type: string
-                  cause:
-                    description: PinCause says why a size is pinned.
-                    type: string
-                  declared:
-                    description: |-
-                      Declared is the template's size when this one last worked. What a template has
-                      raised since, the pin does not lower.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                  expires:
-                    description: |-
-                      Expires is renewed by the updater, or is in the year 9999 if the pin lasts as
-                      long as the updater's Lease. It is unset while a probe lifts the pin.
-                    format: date-time
-                    type: string
-                  leeway:
-                    description: Leeway goes with PinLimited. Size is then the one
-                      that it is measured from.
-                    properties:
-                      kept:
-                        description: Kept is the requests that an HPA scales on.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      least:
-                        description: Least is where the next step of a shrink ends.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      unfinished:
-                        description: Unfinished means that the last step fell short
-                          of the recommendation.
-                        type: boolean
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  quiet:
-                    description: Quiet means that an experiment has raised no alarm.
-                    type: boolean
-                  size:
-                    description: Size is the CPU and memory of a pod's containers.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                  stalled:
-                    description: |-
-                      Stalled is set once a rollback has failed too. No more pods are replaced
-                      until the current wait is over.
-                    type: boolean
-                  template:
-                    description: Template identifies the pod template of an experiment.
-                    type: string
-                  unraised:
-                    description: Unraised is what Size was before that, and is again
-                      if the template goes back.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                required:
-                - size
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               conditions:
@@ -437,6 +333,11 @@ spec:
                     at:
                       format: date-time
                       type: string
+                    attempt:
+                      description: Attempt is that of the Offer that the replacement
+                        is to take.
+                      format: int64
+                      type: integer
                     deadline:
                       description: |-
                         Deadline is when the replacement must be Ready. It is unset while an old pod
@@ -613,11 +514,15 @@ spec:
               doubt:
                 description: |-
                   Doubt is a replacement whose size was either overruled, or recommended at a
-                  moment that no updater saw. The next canary tells which.
+                  moment that no updater saw, or a canary that was lost. The next canary tells more.
                 properties:
                   at:
                     format: date-time
                     type: string
+                  lost:
+                    description: Lost means that the canary went before it had shown
+                      anything. That is no fault of admission.
+                    type: boolean
                   pod:
                     type: string
                 required:
@@ -629,8 +534,8 @@ spec:
                 description: Format is the version of this structure.
                 type: integer
               history:
-                description: History holds the last week's few changes of size, oldest
-                  first.
+                description: History holds the last few changes of size of 15 days,
+                  oldest first. It is where earlier sizes are found.
                 items:
                   description: Change is one change of a workload's size.
                   properties:
@@ -640,8 +545,8 @@ spec:
                     evidence:
                       type: string
                     from:
-                      description: From and To are requests, as in "app 500m/512Mi,
-                        proxy 50m/64Mi". That keeps the object small.
+                      description: From and To are sizes, as in "app 500m/512Mi (limits
+                        1/1Gi), proxy 50m/64Mi". That keeps the object small.
                       type: string
                     outcome:
                       description: Outcome is what has come of a Change.
@@ -750,130 +655,29 @@ spec:
                 description: NoSurge says what was found to keep the pods that are
                   due from surging.
                 type: string
-              pin:
-                description: Pin is a size that stands in for the recommendation.
+              offer:
+                description: Offer is an untried size. Each replica of the webhook
+                  gives it to one new pod, the canary.
                 properties:
-                  asked:
-                    description: Asked is the value of the annotation behind PinTakenBack.
-                    type: string
-                  born:
-                    description: Born is when the pod that began it was created. Older
-                      pods prove nothing.
+                  attempt:
+                    description: Attempt tells one offer from the next. It is when
+                      the offer was made, in Unix milliseconds.
+                    format: int64
+                    type: integer
+                  newest:
+                    description: Newest is when the workload's youngest pod was created,
+                      before the offer.
                     format: date-time
                     type: string
-                  cause:
-                    description: PinCause says why a size is pinned.
-                    type: string
-                  declared:
+                  repeats:
                     description: |-
-                      Declared is the template's size when this one last worked. What a template has
-                      raised since, the pin does not lower.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                  expires:
-                    description: |-
-                      Expires is renewed by the updater, or is in the year 9999 if the pin lasts as
-                      long as the updater's Lease. It is unset while a probe lifts the pin.
-                    format: date-time
-                    type: string
-                  leeway:
-                    description: Leeway goes with PinLimited. Size is then the one
-                      that it is measured from.
-                    properties:
-                      kept:
-                        description: Kept is the requests that an HPA scales on.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      least:
-                        description: Least is where the next step of a shrink ends.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      unfinished:
-                        description: Unfinished means that the last step fell short
-                          of the recommendation.
-                        type: boolean
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                  quiet:
-                    description: Quiet means that an experiment has raised no alarm.
+                      Repeats means that a replica gives it more than once. The seat or a quota then lets in only
+                      the evicted pod's replacement, which may be refused at first.
                     type: boolean
+                  seat:
+                    description: 'Seat, if set, is the only pod that may take it:
+                      a StatefulSet pod''s name, or a DaemonSet pod''s node.'
+                    type: string
                   size:
                     description: Size is the CPU and memory of a pod's containers.
                     items:
@@ -903,242 +707,30 @@ spec:
                       - name
                       type: object
                     type: array
-                  stalled:
-                    description: |-
-                      Stalled is set once a rollback has failed too. No more pods are replaced
-                      until the current wait is over.
-                    type: boolean
                   template:
-                    description: Template identifies the pod template of an experiment.
+                    description: Template identifies a pod template that ran well
+                      at the approved size.
                     type: string
-                  unraised:
-                    description: Unraised is what Size was before that, and is again
-                      if the template goes back.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                required:
-                - size
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-              policyPin:
-                description: |-
-                  PolicyPin is what policies and people ask of the size. It is in force while neither
-                  of the other pins is, and so for the probe that lifts one.
-                properties:
-                  asked:
-                    description: Asked is the value of the annotation behind PinTakenBack.
-                    type: string
-                  born:
-                    description: Born is when the pod that began it was created. Older
-                      pods prove nothing.
+                  until:
+                    description: Until ends it with no updater, as when a freeze begins.
                     format: date-time
                     type: string
-                  cause:
-                    description: PinCause says why a size is pinned.
-                    type: string
-                  declared:
-                    description: |-
-                      Declared is the template's size when this one last worked. What a template has
-                      raised since, the pin does not lower.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                  expires:
-                    description: |-
-                      Expires is renewed by the updater, or is in the year 9999 if the pin lasts as
-                      long as the updater's Lease. It is unset while a probe lifts the pin.
-                    format: date-time
-                    type: string
-                  leeway:
-                    description: Leeway goes with PinLimited. Size is then the one
-                      that it is measured from.
+                  usual:
+                    description: Usual is how often a workload's pods stumbled before
+                      their size changed.
                     properties:
-                      kept:
-                        description: Kept is the requests that an HPA scales on.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      least:
-                        description: Least is where the next step of a shrink ends.
-                        items:
-                          description: ContainerSize is the CPU and memory of one
-                            container.
-                          properties:
-                            limits:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                            name:
-                              type: string
-                            requests:
-                              description: Resources is an amount of each resource
-                                that a VPA controls. Zero means unset.
-                              properties:
-                                cpu:
-                                  type: string
-                                memory:
-                                  type: string
-                              type: object
-                          required:
-                          - name
-                          type: object
-                        type: array
-                      unfinished:
-                        description: Unfinished means that the last step fell short
-                          of the recommendation.
-                        type: boolean
+                      dropsPerDay:
+                        description: DropsPerDay counts the losses of readiness that
+                          no restart explains.
+                        format: int32
+                        type: integer
+                      restartsPerDay:
+                        format: int32
+                        type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
-                  quiet:
-                    description: Quiet means that an experiment has raised no alarm.
-                    type: boolean
-                  size:
-                    description: Size is the CPU and memory of a pod's containers.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
-                  stalled:
-                    description: |-
-                      Stalled is set once a rollback has failed too. No more pods are replaced
-                      until the current wait is over.
-                    type: boolean
-                  template:
-                    description: Template identifies the pod template of an experiment.
-                    type: string
-                  unraised:
-                    description: Unraised is what Size was before that, and is again
-                      if the template goes back.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
                 required:
+                - attempt
                 - size
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -1151,38 +743,8 @@ spec:
                     description: Cleared identifies a template that has failed at
                       both sizes.
                     type: string
-                  declared:
-                    description: Declared is the template's size when it began.
-                    items:
-                      description: ContainerSize is the CPU and memory of one container.
-                      properties:
-                        limits:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                        name:
-                          type: string
-                        requests:
-                          description: Resources is an amount of each resource that
-                            a VPA controls. Zero means unset.
-                          properties:
-                            cpu:
-                              type: string
-                            memory:
-                              type: string
-                          type: object
-                      required:
-                      - name
-                      type: object
-                    type: array
                   from:
-                    description: From is the size to go back to. If none is known
-                      to have worked, that is the template's.
+                    description: From is the size to go back to.
                     items:
                       description: ContainerSize is the CPU and memory of one container.
                       properties:
@@ -1224,8 +786,7 @@ spec:
                       type: string
                     type: array
                   to:
-                    description: To is the most of each resource that a pod has been
-                      given since.
+                    description: To is the size that was last tried.
                     items:
                       description: ContainerSize is the CPU and memory of one container.
                       properties:
@@ -1346,6 +907,81 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              rollback:
+                description: Rollback goes with a breaker that a size has opened.
+                  The pods that it has harmed get the approved one.
+                properties:
+                  experiment:
+                    description: Experiment is a rollback for harm that may have another
+                      cause. How a pod fares at the approved size tells.
+                    properties:
+                      born:
+                        description: Born is when the pod that began it was created.
+                          Older pods prove nothing.
+                        format: date-time
+                        type: string
+                      quiet:
+                        description: Quiet means that it has raised no alarm.
+                        type: boolean
+                      suspect:
+                        description: Suspect was approved before it, and is again
+                          if it is cleared.
+                        items:
+                          description: ContainerSize is the CPU and memory of one
+                            container.
+                          properties:
+                            limits:
+                              description: Resources is an amount of each resource
+                                that a VPA controls. Zero means unset.
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                            name:
+                              type: string
+                            requests:
+                              description: Resources is an amount of each resource
+                                that a VPA controls. Zero means unset.
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      template:
+                        description: Template identifies the pod template that has
+                          failed.
+                        type: string
+                      usual:
+                        description: Usual is how often a workload's pods stumbled
+                          before their size changed.
+                        properties:
+                          dropsPerDay:
+                            description: DropsPerDay counts the losses of readiness
+                              that no restart explains.
+                            format: int32
+                            type: integer
+                          restartsPerDay:
+                            format: int32
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - template
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  stalled:
+                    description: Stalled is set once that has failed too. No more
+                      pods are replaced until the current wait is over.
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               seen:
                 description: |-
                   Watermark tells new pods from old: a pod is old if it was created before Time,
@@ -1538,6 +1174,11 @@ spec:
                 - until
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              unmanagedSince:
+                description: UnmanagedSince is when the VPA was found deleted, or
+                  in mode Off.
+                format: date-time
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         type: object

@@ -38,7 +38,7 @@ VPABreakerBudgetNeverAllows:
 VPABreakerUpdaterAbsent:
   expr: absent(vpa_breaker_leader{ {{- $updater }}} == 1)
   summary: No updater is leading, or Prometheus cannot reach it.
-  description: "No pod is updated, and pinned sizes expire. Run: kubectl describe -n {{ .Release.Namespace }} deployment/{{ $name }}-updater"
+  description: "No pod is updated or rolled back. Run: kubectl describe -n {{ .Release.Namespace }} deployment/{{ $name }}-updater"
 {{- end }}
 
 VPABreakerLeaseStale:

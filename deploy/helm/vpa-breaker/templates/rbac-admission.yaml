@@ -7,6 +7,13 @@
 {{ include "vpa-breaker.grant" (list . "admission" "workloads" (get $flags "vpa-object-namespace")) }}
   {{- include "vpa-breaker.ownerRules" . | nindent 2 }}
   - {apiGroups: [vpa-breaker.io], resources: [evictionbreakers], verbs: [list, watch]}
+  # Only its events tell that the VPA's own updater runs.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+
+{{- if get $flags "vpa-object-namespace" }}
+{{ include "vpa-breaker.grant" (list . "admission" "state" .Release.Namespace) }}
+  - {apiGroups: [vpa-breaker.io], resources: [evictionbreakers], resourceNames: [cluster.vpa-breaker.io], verbs: [list, watch]}
+{{- end }}
 
 {{ include "vpa-breaker.grant" (list . "admission" "lease" (get $flags "status-lease-namespace" | default .Release.Namespace)) }}
   # An unhealthy replica keeps a Lease named after itself, so no list of names would do.

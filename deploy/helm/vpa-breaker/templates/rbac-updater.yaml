@@ -54,12 +54,6 @@
 
 {{ include "vpa-breaker.grant" (list . "updater" "lease" (get $flags "admission-controller-status-lease-namespace" | default .Release.Namespace)) }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-  {{- if $acts }}
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [{{ printf "%s-pins" (get $flags "admission-controller-status-lease-name" | default "vpa-admission-controller") | quote }}]
-    verbs: [create, patch]
-  {{- end }}
 
 {{- if and $acts (eq (get $flags "leader-elect") "true") }}
 {{ include "vpa-breaker.grant" (list . "updater" "lock" (get $flags "leader-elect-resource-namespace" | default "kube-system")) }}

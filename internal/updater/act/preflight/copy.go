@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/admission-controller/resource/pod/patch"
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/annotations"
+
+	ours "github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
 )
 
 // FromLivePod returns a copy of a pod without what the cluster and a VPA webhook
@@ -18,7 +20,7 @@ import (
 func FromLivePod(live *corev1.Pod) *corev1.Pod {
 	pod, later := fromTemplate(&corev1.PodTemplateSpec{ObjectMeta: live.ObjectMeta, Spec: live.Spec}), addedLater(live)
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
-		return later.Has(key) || key == annotations.VpaObservedContainersLabel || key == annotations.VpaInPlaceUpdatedLabel ||
+		return later.Has(key) || key == ours.Given || key == annotations.VpaObservedContainersLabel || key == annotations.VpaInPlaceUpdatedLabel ||
 			key == patch.ResourceUpdatesAnnotation || strings.HasPrefix(key, annotations.StartupCPUBoostAnnotationPrefix)
 	})
 	pod.Spec.NodeName, pod.Spec.EphemeralContainers = "", nil

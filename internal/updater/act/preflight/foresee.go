@@ -29,10 +29,8 @@ func (b *batch) admit(ctx context.Context, sent *corev1.Pod, change *model.Chang
 	switch {
 	case b.foresees && b.denied(sent.Namespace):
 		return withSize(sent, change.Size), nil
-	case b.foresees:
-		return b.create(ctx, withSize(sent, change.Size), dryrun.Unsized)
-	case change.Instead != nil:
-		return b.create(ctx, sent, dryrun.Unpinned)
+	case b.foresees, change.Presized:
+		return b.create(ctx, withSize(sent, change.Size), dryrun.Presized)
 	default:
 		return b.create(ctx, sent, "")
 	}

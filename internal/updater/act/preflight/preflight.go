@@ -19,7 +19,6 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/dryrun"
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/calls"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/disrupt"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
@@ -108,7 +107,7 @@ func (b *batch) prove(ctx context.Context, change model.Change) (model.Proof, er
 }
 
 func missed(p *model.Proof) bool {
-	return p.Trial != nil && !p.Trial.Sized && !sizing.Same(p.Size, p.Trial.Size)
+	return p.Trial != nil && !p.Trial.Sized && p.NoQuotaForBoth == ""
 }
 
 func (b *batch) proveEviction(ctx context.Context, change model.Change) (model.Proof, error) {
@@ -132,13 +131,9 @@ func (b *batch) proveEviction(ctx context.Context, change model.Change) (model.P
 			return proof, err
 		}
 	case err != nil:
-		if proof, err = b.refused(ctx, proof, err); err == nil && proof.Refusal.Set() && change.Instead != nil {
-			proof.InsteadPasses, err = b.accepted(ctx, withSize(sent, change.Instead))
-		}
-		return proof, err
+		return b.refused(ctx, proof, err)
 	}
 	proof.Trial, proof.Misfit = pods.Trim(trial), b.known.Nodes.Misfit(trial)
-	proof.InsteadPasses = proof.Misfit != "" && change.Instead != nil && b.known.Nodes.Misfit(withSize(trial, change.Instead)) == ""
 	if proof.Misfit == "" {
 		if proof.Crowded, err = b.crowded(ctx, change.Pod, trial); err != nil {
 			return proof, err
@@ -152,16 +147,6 @@ func (b *batch) create(ctx context.Context, pod *corev1.Pod, manager dryrun.Mana
 	return calls.Do(ctx, b.pace, func(ctx context.Context) (*corev1.Pod, error) {
 		return b.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: string(manager)})
 	})
-}
-
-// accepted reports whether a pod passes every policy at the size that it has. A quota is asked after them.
-func (b *batch) accepted(ctx context.Context, pod *corev1.Pod) (bool, error) {
-	_, err := b.create(ctx, pod, dryrun.Unsized)
-	if err != nil && calls.Shared(err) {
-		return false, err
-	}
-	_, overQuota := quotaRefusal(err)
-	return err == nil || overQuota, nil
 }
 
 func (b *batch) refused(ctx context.Context, proof model.Proof, refusal error) (model.Proof, error) {
@@ -194,6 +179,9 @@ func (b *batch) proveResize(ctx context.Context, change model.Change) (model.Pro
 		resized.Status = corev1.PodStatus{}
 		proof.Trial = pods.Trim(resized)
 		proof.Trial.Sized = true
+		// The API server has asked the quotas about this pod alone.
+		proof.Quotas, err = b.headroom(ctx, change.Pod, resized, &exceeded{})
+		return proof, err
 	case disrupt.PodGone(err):
 		return proof, errGone
 	case calls.Shared(err):

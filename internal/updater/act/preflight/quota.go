@@ -122,12 +122,9 @@ func withSize(pod *corev1.Pod, size v1alpha1.Size) *corev1.Pod {
 // inferTrial stands in for the pod that a quota has withheld: the live one, which
 // has all that admission adds, at the expected size. The refusal must bear it out.
 func (b *batch) inferTrial(ctx context.Context, proof *model.Proof, sent *corev1.Pod, requested ledger.Footprint) (*corev1.Pod, error) {
-	live := sent
-	if proof.Pod.UID != "" {
-		var err error
-		if live, err = b.livePod(ctx, proof.Pod); err != nil {
-			return nil, err
-		}
+	live, err := b.livePod(ctx, proof.Pod)
+	if err != nil {
+		return nil, err
 	}
 	trial := withSize(FromLivePod(live), proof.Size)
 	trial.Spec.Overhead = live.Spec.Overhead

@@ -165,10 +165,6 @@ func daemonPod(set *appsv1.DaemonSet, old *pods.Pod) *corev1.Pod {
 	if pod.Spec.HostNetwork {
 		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
 	}
-	if old.Identity == "" {
-		// It stands in for a pod that is missing, on no node that we know.
-		return pod
-	}
 	if pod.Spec.Affinity == nil {
 		pod.Spec.Affinity = &corev1.Affinity{}
 	}

@@ -21,43 +21,42 @@ const (
 	canaryTries = 3
 	// decisionTTL is how long a decision to disrupt, and its proof, stay good.
 	decisionTTL = time.Minute
-	// pinDelay is the time that a webhook gets to see a pin change.
-	pinDelay = time.Second
+	// serveDelay is the time that a webhook gets to see a record change.
+	serveDelay = time.Second
 )
 
-// act turns the gates' verdict into the step's one action. It reports whether a
-// probe needs the pin out of the way.
-func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, clock *model.Clock) (lifted bool) {
+// act turns the gates' verdict into the step's one action.
+func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, clock *model.Clock) {
 	m := &f.Memory
 	m.InRound = false
-	if len(d.Due) == 0 {
+	if len(d.Candidates) == 0 {
 		m.Shadow = model.Wait{}
 	}
 	if !f.MayCall() {
-		return false
+		return
 	}
-	// unpinned reports whether a candidate's replacement would now get what it should.
-	unpinned := func(c *model.Candidate) bool {
-		pin := f.Stored.Pin
-		if f.Purpose == model.Probe && pin != nil && c.Replaces {
-			lifted = true
-			if !pin.Expires.IsZero() {
-				m.LiftedAt = f.Now
-			}
-		}
-		return !c.Replaces || f.Purpose == model.Rollback || clock.Reached(m.LiftedAt.Add(pinDelay))
+	// served reports whether the webhook has had time to see what a candidate's replacement should get.
+	served := func(c *model.Candidate) bool {
+		return !c.Replaces || f.Purpose == model.Rollback || f.Config.Shadow || !f.Offers(c) || clock.Reached(m.ServedAt.Add(serveDelay))
 	}
+	// With no canary, a size is approved first.
+	v.Passed = slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Untried && !f.Config.On(model.GuardCanary) && !f.Config.Shadow })
 	retry := dueRetry(f, v, clock)
 	proven := slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Proof == nil && f.NeedsProof(&c) })
 	// No watch tells of a polled target that has been scaled.
 	mayBeScaled := f.Polled && f.Updates() && len(f.Stored.Disruptions) == 0 && d.Live != f.Desired() && d.Live != m.LiveAtCheck
+	if len(proven) > 0 && !f.Offers(&proven[0]) && !f.Config.Shadow {
+		// The dry runs that count come once the webhook has the offer.
+		makeOffer(f, &proven[0])
+		proven, m.LastRound = nil, time.Time{}
+	}
 	switch {
 	case len(found.Undos) > 0:
 		d.Action = model.Action{Verb: model.Undo, Changes: found.Undos}
 	case found.Retire != nil:
 		d.Action = model.Action{Verb: model.Retire, Changes: []model.Change{*found.Retire}}
 		d.Action.Changes[0].Expires = f.Now.Add(decisionTTL)
-	case len(proven) > 0 && unpinned(&proven[0]):
+	case len(proven) > 0 && served(&proven[0]):
 		disrupt(f, proven, d, clock)
 	case len(found.Checks) > 0 || mayBeScaled:
 		m.LiveAtCheck, d.Action = d.Live, model.Action{Verb: model.Check, Changes: found.Checks}
@@ -66,16 +65,15 @@ func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, cl
 	case retry != nil && f.World.Lease.Set():
 		m.LeaseTrials, d.Action = f.BackOff(m.LeaseTrials, f.Config.PreflightBackoff(), model.Hold{}), try(f, *retry)
 	case retry != nil:
-		if unpinned(retry) {
+		if served(retry) {
 			m.LastRetry, d.Action = f.Now, try(f, *retry)
 		}
 	case len(v.Passed) > 0:
 		d.Claim.Reserved = len(slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return f.NeedsNoSlot(&c) }))
-		if unpinned(&v.Passed[0]) {
+		if served(&v.Passed[0]) {
 			m.LastRound, m.InRound, d.Action = f.Now, true, try(f, v.Passed...)
 		}
 	}
-	return lifted
 }
 
 // dueRetry returns the held pod that may have a dry run now, if any.
@@ -105,10 +103,11 @@ func mayRetry(f *model.Facts, clock *model.Clock) bool {
 func try(f *model.Facts, candidates ...model.Candidate) model.Action {
 	var changes []model.Change
 	for _, c := range candidates {
+		c.Presized = !f.Offers(&c) || f.Purpose == model.Await
 		c.Unpreviewed = c.Adds && !f.WantsDryRun() && f.Purpose != model.Rollback
 		changes = append(changes, c.Change)
 	}
-	if c := &candidates[0]; len(changes) == 1 && c.Replaces && !f.Follows(c) {
+	if c := &candidates[0]; len(changes) == 1 && c.Replaces && !f.Follows(c) && (!changes[0].Presized || f.Config.Shadow) {
 		changes = slices.Repeat(changes, canaryTries)
 	}
 	f.Memory.GrowthAtTry = f.Grant.Growth
@@ -142,6 +141,9 @@ func disrupt(f *model.Facts, candidates []model.Candidate, out *Decision, clock 
 		}
 		if c.Proof != nil && !sizing.Same(c.Proof, c.Size) {
 			d.Admitted = c.Proof
+		}
+		if o := f.Stored.Offer; o != nil && c.Untried && c.Replaces {
+			d.Attempt = o.Attempt
 		}
 		model.Advance(&d, v1alpha1.PhaseRequested)
 		method.Of(c.Method).Begin(f, &d, p)

@@ -26,20 +26,17 @@ const CalmFor = 15 * time.Minute
 
 // CalmAfter returns nil unless a step has left a workload with nothing to do and nothing to wait for.
 func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
-	rest, m := d.State.Stored, &d.State.Memory
-	if pin := rest.PolicyPin; pin != nil && !pin.Exact() && !pin.Leeway.Unfinished {
-		rest.PolicyPin = nil
-	}
+	rest := d.State.Stored
 	rest.Probation, rest.Recent = nil, nil
 	switch {
-	case d.Action.Verb != model.Nothing, d.Hold.Set(), d.Boosted > 0, d.Missing > 0, !model.AtRest(&rest), m.Unvetted:
+	case d.Action.Verb != model.Nothing, d.Hold.Set(), d.Boosted > 0, !model.AtRest(&rest):
 		return nil
 	case d.Activity == Off:
 		return &Calm{}
-	case d.Activity != AtRecommendation, m.Past.Worked == nil, snap.ShrinkGrant.Reason.State() == v1alpha1.StateOpen:
+	case d.Activity != AtRecommendation, rest.Approved == nil, rest.Offer != nil, snap.Policies != nil && rest.Probation != d.State.Stored.Probation:
 		return nil
 	}
-	c, judge := &Calm{sizes: []v1alpha1.Size{m.Past.Worked}}, snap.Judge.Steered(d.State.Stored.PolicyPin, snap.Declared)
+	c, judge := &Calm{sizes: []v1alpha1.Size{rest.Approved.Size}}, snap.Judge
 	for _, p := range snap.Pods {
 		if !p.Live() {
 			continue
@@ -56,7 +53,7 @@ func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
 	return c
 }
 
-// Absorbs reports whether a recommendation has every pod within its bounds, and too near its targets to be changed or vetted.
+// Absorbs reports whether a recommendation has every pod within its bounds, and too near its targets to be changed.
 func (c *Calm) Absorbs(cfg *model.Config, rec *vpav1.RecommendedPodResources) bool {
 	most := cfg.Thresholds.MinChange * (1 - sizing.Rounding)
 	return c != nil && rec != nil && !slices.ContainsFunc(c.sizes, func(size v1alpha1.Size) bool { return distance(size, rec) >= most })
@@ -65,14 +62,14 @@ func (c *Calm) Absorbs(cfg *model.Config, rec *vpav1.RecommendedPodResources) bo
 // distance is at least the relative change by which a pod falls due. It is infinite
 // where a single request is out of bounds, or significantly off.
 func distance(size v1alpha1.Size, rec *vpav1.RecommendedPodResources) (sum float64) {
-	for _, name := range resources {
+	for _, name := range sizing.Resources {
 		var off, requested float64
 		for _, r := range rec.ContainerRecommendations {
 			target, recommended := r.Target[name]
 			if !recommended || sizing.Only(size, r.ContainerName) == nil {
 				continue
 			}
-			has := float64(request(size, r.ContainerName, name))
+			has := float64(sizing.AmountOf(size, r.ContainerName, name).Request)
 			if name == corev1.ResourceCPU {
 				has /= 1000
 			}
@@ -90,7 +87,7 @@ func distance(size v1alpha1.Size, rec *vpav1.RecommendedPodResources) (sum float
 	// A recommendation for a third resource is left to a step.
 	for _, r := range rec.ContainerRecommendations {
 		for name := range r.Target {
-			if !slices.Contains(resources, name) {
+			if !slices.Contains(sizing.Resources, name) {
 				return math.Inf(1)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/gate"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -72,7 +73,7 @@ func trueFirst(a, b bool) int {
 
 // eligible returns the pods that may be nominated.
 func eligible(f *model.Facts) []*pods.Pod {
-	if !f.Updates() {
+	if !f.Updates() || f.Stored.Approved == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool {
@@ -89,22 +90,26 @@ func updates(f *model.Facts, clock *model.Clock) (candidates []model.Candidate) 
 	for _, p := range eligible(f) {
 		v := f.Judge.Verdict(p.Shape)
 		from, due := f.Judge.When(p, f.Thresholds, f.Now)
-		c := model.Candidate{Change: model.Change{Pod: p, Size: v.Expected}, Role: role, Priority: v.Priority}
-		switch {
-		case f.Guarding() && f.Outgrown(p, clock):
-			c.Size = f.Expected(p.Shape)
 		// The pod that the failed size has broken is the cheapest probe.
-		case due && p.Scheduled && clock.Reached(from), f.Purpose == model.Probe && v.Changes && broken(f, p):
-			// What grows goes on while shrinking has stopped.
-			if floor := f.Expected(p.Shape); f.Stored.Pin.Is(v1alpha1.PinShrinkingStopped) && sizing.Grows(p.Size, floor, sizing.Significant) {
-				c.Size = floor
+		if f.Outgrown(p, clock) || due && p.Scheduled && clock.Reached(from) || f.Purpose == model.Probe && v.Changes && broken(f, p) {
+			c := model.Candidate{Change: model.Change{Pod: p}, Role: role, Priority: v.Priority}
+			if c.Size, c.Untried = nextSize(f, p, v); !sizing.Same(p.Size, c.Size) {
+				candidates = append(candidates, c)
 			}
-		default:
-			continue
 		}
-		candidates = append(candidates, c)
 	}
 	return candidates
+}
+
+// nextSize returns the approved size for a pod that is due, if that is a step forward and is
+// not about to change again. Else it returns the proposal.
+func nextSize(f *model.Facts, p *pods.Pod, own due.Verdict) (_ v1alpha1.Size, untried bool) {
+	approved, proposal := f.AtApproved(p.Shape), f.Proposal(p.Shape)
+	nearer := proposal.Priority.ResourceDiff < own.Priority.ResourceDiff && (f.Healthy(p) || !f.WorthTrying(proposal))
+	if !proposal.Changes || approved.Changes && nearer && (!f.WorthTrying(proposal) || f.ShrinksAgain(proposal.Expected)) {
+		return approved.Expected, false
+	}
+	return offered(f, proposal.Expected), true
 }
 
 // broken reports whether a pod is failing at about the size that opened the breaker.
@@ -114,19 +119,17 @@ func broken(f *model.Facts, p *pods.Pod) bool {
 		return false
 	}
 	// A later webhook may have rounded the size.
-	pin := f.Stored.Pin
-	return sizing.Near(b.Failed, p.Given(b.Failed), sizing.Significant) || pin != nil && !sizing.Near(pin.Size, p.Given(pin.Size), sizing.Significant)
+	approved := f.Approved()
+	return sizing.Near(b.Failed, p.Given(b.Failed), sizing.Significant) || f.Stored.Rollback != nil && !sizing.Near(approved, p.Given(approved), sizing.Significant)
 }
 
 func rollbacks(f *model.Facts) (candidates []model.Candidate) {
-	pin := f.Stored.Pin
-	if pin == nil || pin.Stalled {
+	if r := f.Stored.Rollback; r == nil || r.Stalled {
 		return nil
 	}
-	judge := f.Judge.Pinned(pin.Size)
 	for _, p := range eligible(f) {
-		v := judge.Verdict(p.Shape)
-		if v.Changes && !p.Has(pin.Size) && (verify.Doomed(f, p, v.Expected) || broken(f, p)) {
+		v := f.AtApproved(p.Shape)
+		if v.Changes && !p.Has(f.Approved()) && (verify.Doomed(f, p, v.Expected) || broken(f, p)) {
 			candidates = append(candidates, model.Candidate{Change: model.Change{Pod: p, Size: v.Expected}, Role: v1alpha1.RoleRollback})
 		}
 	}
@@ -135,7 +138,7 @@ func rollbacks(f *model.Facts) (candidates []model.Candidate) {
 
 // leftBroken names the pods that a rollback would replace, if it were allowed to.
 func leftBroken(f *model.Facts) (names []string) {
-	if !f.Stored.Pin.RollsBack() {
+	if f.Stored.Rollback == nil {
 		return nil
 	}
 	all := f.Untouchable()
@@ -152,14 +155,15 @@ func leftBroken(f *model.Facts) (names []string) {
 func probeOrRollback(f *model.Facts, clock *model.Clock) []model.Candidate {
 	f.Purpose = model.Rollback
 	helped, left := verify.Helps(f), rollbacks(f)
-	possible := !f.Memory.Failed[model.TrialKey{Rollback: true}].Confirmed
+	possible := !f.Memory.Failed[model.TrialKey{Purpose: model.Rollback}].Confirmed
 	if !helped && (len(left) > 0 && possible || faultShows(f) || verify.Witnesses(f) != nil) {
 		return left
 	}
 	f.Purpose = model.Probe
 	probes := updates(f, clock)
-	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !pinStillNeeded(f)) {
-		f.Stored, f.Purpose = f.After(model.Event{Kind: model.NothingDue}), model.Update
+	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !stillProposed(f)) {
+		f.Take(model.Event{Kind: model.NothingDue})
+		f.Purpose = model.Update
 	}
 	return probes
 }
@@ -171,21 +175,11 @@ func faultShows(f *model.Facts) bool {
 	}))
 }
 
-// pinStillNeeded reports whether new pods would get the failed size untested, if
-// the breaker closed just because no pod is due.
-func pinStillNeeded(f *model.Facts) bool {
-	pin := f.Stored.Pin
-	if pin == nil || f.Mode == vpav1.UpdateModeOff {
-		return false
-	}
-	// A hold or a freeze says nothing of the size that comes after it.
-	if f.Stored.PolicyPin.Exact() {
-		return true
-	}
-	if !slices.ContainsFunc(f.Pods, (*pods.Pod).Live) || !f.Updates() {
-		return !sizing.Near(pin.Size, f.Judge.Verdict(pods.Shape{Size: pin.Size}).Expected, sizing.Significant)
-	}
-	return slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Live() && !nearRecommended(f, p) })
+// stillProposed reports whether the next new pod would be offered the failed size, if the
+// breaker closed just because no pod is due.
+func stillProposed(f *model.Facts) bool {
+	approved := f.Approved()
+	return f.Stored.Rollback != nil && f.Mode != vpav1.UpdateModeOff && !sizing.Near(approved, f.Proposal(pods.Shape{Size: approved}).Expected, sizing.Significant)
 }
 
 func nearRecommended(f *model.Facts, p *pods.Pod) bool {

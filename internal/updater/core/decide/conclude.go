@@ -27,7 +27,7 @@ func forgetWhatIsPast(f *model.Facts, nothingDue bool, clock *model.Clock) {
 			delete(f.Memory.NoResize, uid)
 		}
 	}
-	watching := f.Stored.Disruptions != nil || f.Probation() != nil
+	watching := f.Stored.Disruptions != nil || f.Stored.Probation != nil
 	maps.DeleteFunc(f.Memory.Counts, func(uid types.UID, _ model.Counts) bool { return !watching || f.Pod(uid) == nil && f.SeesAllPods() })
 	if len(f.Memory.Counts) == 0 {
 		f.Memory.Counts = nil
@@ -44,11 +44,11 @@ func forgetWhatIsPast(f *model.Facts, nothingDue bool, clock *model.Clock) {
 	}
 	f.Stored.Seen, f.Memory.Tracks = v1alpha1.Watermark{}, nil
 	if nothingDue && f.Stored.Proven != nil {
-		f.Stored = f.After(model.Event{Kind: model.ProofLapsed})
+		f.Take(model.Event{Kind: model.ProofLapsed})
 	}
 	if f.Standing() == model.Unconfirmed && clock.Reached(f.MismatchWaitEnds()) &&
 		(nothingDue || clock.Reached(f.MismatchWaitEnds().Add(mismatchKeptFor))) {
-		f.Stored = f.After(model.Event{Kind: model.MismatchLapsed})
+		f.Take(model.Event{Kind: model.MismatchLapsed})
 	}
 }
 
@@ -101,14 +101,14 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	d.Activity, d.Delivered, d.Namespace = activity(f, &d), delivered(f), f.Namespace
 	model.NoteConflict(s, f.Conflict(), f.Now)
 	// A fault of the whole cluster says nothing new about this workload's own, and nor does a dry run that has not answered.
-	asking := d.Action.Verb == model.Try && f.Purpose != model.Vet && !d.Hold.Set()
+	asking := d.Action.Verb == model.Try && f.Purpose != model.Await && !d.Hold.Set()
 	if !asking && !d.Hold.Cluster || d.Hold.Reason.State() == v1alpha1.StateOpen {
 		model.Summarize(s, d.Hold, f.Now)
 	} else {
 		model.Summarize(s, model.BlockedBy(s), f.Now)
 	}
 	d.Idle = model.AtRest(s) && d.Due == nil && d.Boosted == 0 && d.Action.Verb == model.Nothing &&
-		m.Calls.RetryAt.IsZero() && m.Failed == nil && !m.Unvetted && m.Counts == nil && (!f.Polled || d.Live == f.Desired()) &&
+		m.Calls.RetryAt.IsZero() && m.Failed == nil && m.Counts == nil && (!f.Polled || d.Live == f.Desired()) &&
 		!f.Now.Before(m.LastRound.Add(f.Config.Interval))
 
 	// The breaker may have opened or closed since it was judged.

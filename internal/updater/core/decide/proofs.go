@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -27,9 +29,10 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 	for i := range proofs {
 		proof := &proofs[i]
 		at := slices.IndexFunc(candidates, func(c model.Candidate) bool { return c.Pod.UID == proof.Pod.UID && c.Method == proof.Method })
-		// A replacement gets what the webhook has then. A resize gets what we send, so
+		// A replacement gets what the webhook has then. Anything else gets what we send, so
 		// the proof of a size that has moved since says nothing of it.
-		if at < 0 || !candidates[at].Replaces && !sizing.Same(proof.Size, candidates[at].Size) {
+		if at < 0 || !candidates[at].Replaces && !sizing.Same(proof.Size, candidates[at].Size) ||
+			proof.Presized && (!candidates[at].Untried || !sizing.Near(proof.Size, candidates[at].Size, sizing.Significant)) {
 			continue
 		}
 		c := &candidates[at]
@@ -38,12 +41,16 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 			*c = method.Choose(f, *c)
 			continue
 		}
-		hold := weigh(f, c, proof)
+		if proof.Presized {
+			c.Size = proof.Size
+		}
+		c.Squeezed = c.Squeezed || !c.Adds && squeezed(proof, underWay)
+		hold := cmp.Or(weigh(f, c, proof), weighWorkload(f, c, proof, underWay))
 		switch {
 		case hold.Set(), c.Proof != nil:
 		case c.Adds:
 			hold = weighSurge(f, proof, len(passed), &underWay)
-		default:
+		case c.Replaces:
 			hold = weighQuotas(f, proof, &underWay)
 		}
 		switch {
@@ -89,29 +96,27 @@ func weigh(f *model.Facts, c *model.Candidate, proof *model.Proof) model.Hold {
 	}
 	trial := proof.Trial
 	given := trial.Given(c.Size)
-	if floor := f.Expected(c.Pod.Shape); f.Stored.Pin.Is(v1alpha1.PinShrinkingStopped) && c.Replaces && !sizing.Same(c.Size, floor) && trial.Has(floor) {
-		// Admission works, and a gate holds the pod.
-		return model.Hold{}
+	// With a quota's refusal, the trial pod is our own guess.
+	unanswered := c.Replaces && !trial.Sized && proof.NoQuotaForBoth == ""
+	if proof.Presized && unanswered {
+		return model.Holdf(v1alpha1.ReasonPreflightMismatch, "a dry run would not get %s: the webhook was not called, or did not answer", sizing.Describe(c.Size))
 	}
-	// A template that asks for more than it did is not held below that.
-	raised := f.Purpose == model.Rollback && trial.Sized && !sizing.Shrinks(c.Size, given, sizing.Rounding) &&
-		!sizing.Same(given, f.Judge.Verdict(trial.Shape).Expected) && !sizing.Grows(c.Size, c.Pod.Size, sizing.Rounding)
-	if !sizing.Same(c.Size, given) && !raised {
+	if !sizing.Same(c.Size, given) {
 		missed := model.Holdf(v1alpha1.ReasonPreflightMismatch, "a dry run gave %s in place of %s", sizing.Describe(trial.Size), sizing.Describe(c.Size))
 		switch {
 		case !trial.Sized && c.Replaces:
 			missed.Message += ": the webhook was not called, or did not answer"
 			return missed
-		case f.Purpose == model.Rollback, f.Purpose == model.Update && f.Stored.Pin != nil && c.Replaces,
-			f.Steers(c) && sizing.Same(given, f.Unsteered().Verdict(c.Pod.Shape).Expected):
-			missed.Message += ": the webhook does not apply the pinned size"
+		case f.Purpose == model.Rollback, c.Untried && trial.GivenApproved, c.Replaces && !c.Untried && trial.Attempt != 0,
+			!trial.GivenApproved && f.Steers(c) && sizing.Same(given, f.Recommended(c.Pod.Shape).Expected):
+			missed.Message += ": the webhook does not apply the approved size"
 			return missed
 		case !f.Settled(trial):
 			missed.Message += ": the webhook disagrees, or a later one overrules it"
 			return missed
 		}
 		was, would := f.Judge.Verdict(c.Pod.Shape).Priority, f.Judge.Verdict(trial.Shape).Priority
-		if !was.OutsideRecommendedRange && would.ResourceDiff >= was.ResourceDiff {
+		if !was.OutsideRecommendedRange && would.ResourceDiff >= was.ResourceDiff || due.Strays(c.Pod.Size, c.Size, given) && sizing.Shrinks(c.Pod.Size, given, sizing.Significant) {
 			given = c.Pod.Size
 		}
 	}
@@ -127,17 +132,51 @@ func weigh(f *model.Facts, c *model.Candidate, proof *model.Proof) model.Hold {
 	}
 }
 
+// squeezed reports whether a quota may have no room for the replacement beside the old pod.
+func squeezed(proof *model.Proof, underWay ledger.Footprint) bool {
+	return proof.NoQuotaForBoth != "" || slices.ContainsFunc(proof.Quotas, func(q model.Headroom) bool { return q.Charge+underWay[q.Dimension] > q.Left })
+}
+
+// weighWorkload lets a change start only if the quotas hold every pod at the size: once it is approved, all get it.
+func weighWorkload(f *model.Facts, c *model.Candidate, proof *model.Proof, underWay ledger.Footprint) model.Hold {
+	for _, q := range proof.Quotas {
+		if !c.Untried || q.Growth <= 0 || q.Dimension == ledger.Other {
+			continue
+		}
+		switch short := lacking(f, c.Size)*q.Growth + int64(f.Missing())*q.Charge + underWay[q.Dimension] - q.Left; {
+		case short <= 0:
+		case inFlux(f, underWay):
+			return quotaSettling(q)
+		default:
+			return model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for all %d pods to have %s",
+				q.Quota, amount(short, q.Dimension), q.Resource, f.Desired(), sizing.Describe(c.Size))
+		}
+	}
+	return model.Hold{}
+}
+
+func lacking(f *model.Facts, size v1alpha1.Size) int64 {
+	return int64(len(slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !p.Live() || p.Has(size) })))
+}
+
+func inFlux(f *model.Facts, underWay ledger.Footprint) bool {
+	return underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
+}
+
+func quotaSettling(q model.Headroom) model.Hold {
+	return model.Holdf(v1alpha1.ReasonQuotaSettling, "ResourceQuota %s has room for %s only once other replacements have settled", q.Quota, q.Resource)
+}
+
 // weighQuotas judges used − old + new, less the growth under way. If the pod
 // passes, its own growth is added to that.
 func weighQuotas(f *model.Facts, proof *model.Proof, underWay *ledger.Footprint) model.Hold {
-	inFlux := *underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
 	var own ledger.Footprint
 	for _, q := range proof.Quotas {
 		own[q.Dimension] = max(q.Growth, 0)
 		switch short := q.Growth + underWay[q.Dimension] - q.Left; {
 		case short <= 0:
-		case inFlux:
-			return model.Holdf(v1alpha1.ReasonQuotaSettling, "ResourceQuota %s has room for %s only once other replacements have settled", q.Quota, q.Resource)
+		case inFlux(f, *underWay):
+			return quotaSettling(q)
 		default:
 			return quotaExceeded(f, &q, short, proof.Size)
 		}
@@ -150,7 +189,7 @@ func weighQuotas(f *model.Facts, proof *model.Proof, underWay *ledger.Footprint)
 func quotaExceeded(f *model.Facts, q *model.Headroom, short int64, size v1alpha1.Size) model.Hold {
 	hold := model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for a pod with %s",
 		q.Quota, amount(short, q.Dimension), q.Resource, sizing.Describe(size))
-	left := int64(len(slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !p.Live() || p.Has(size) })))
+	left := lacking(f, size)
 	if whole := left*q.Growth - q.Left; left > 1 && whole > short {
 		hold.Message += fmt.Sprintf(", and %s for all %d pods that are left to update", amount(whole, q.Dimension), left)
 	}

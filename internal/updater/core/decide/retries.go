@@ -39,7 +39,7 @@ func noteTrials(f *model.Facts, passed []*pods.Pod, failed map[model.TrialKey]fa
 
 func noteFailed(f *model.Facts, key model.TrialKey, hold model.Hold, size v1alpha1.Size) {
 	w := f.Memory.Failed[key]
-	if all := (model.TrialKey{Rollback: key.Rollback}); key != all && f.Memory.Failed[all].Hold.Set() {
+	if all := (model.TrialKey{Purpose: key.Purpose}); key != all && f.Memory.Failed[all].Hold.Set() {
 		// The fault has narrowed to some pods. It was reported already.
 		w.Hold = f.Memory.Failed[all].Hold
 		delete(f.Memory.Failed, all)
@@ -57,8 +57,12 @@ func noteFailed(f *model.Facts, key model.TrialKey, hold model.Hold, size v1alph
 		w.Hold, w.RetryAt = hold, f.Now.Add(min(model.SecondTry, f.Config.PreflightMax))
 	}
 	model.Put(&f.Memory.Failed, key, w)
+	if o := f.Stored.Offer; o != nil && hold.Reason == v1alpha1.ReasonPreflightMismatch {
+		// The webhook may have given the offer to a pod that never came to be.
+		renew(f, *o)
+	}
 	if w.Confirmed && hold.Reason == v1alpha1.ReasonPreflightMismatch {
 		// Admission has changed since the canary passed.
-		f.Stored = f.After(model.Event{Kind: model.ProofLapsed})
+		f.Take(model.Event{Kind: model.ProofLapsed})
 	}
 }

@@ -37,7 +37,7 @@ type Decision struct {
 	WakeAt time.Time
 	// Quiet means that no call may be made before WakeAt, not even to store State.
 	Quiet bool
-	// Idle means that State holds nothing that the next step needs, but for its Past and what is stored.
+	// Idle means that State holds nothing that the next step needs, but for what is stored.
 	Idle bool
 	// Claim is of slots, and ShrinkClaim of trials of a smaller size.
 	Claim, ShrinkClaim ledger.Claim
@@ -69,7 +69,7 @@ func Step(cfg *model.Config, snap *model.Snapshot, state *model.State, result mo
 	// Did the replacements come up right, has a size failed late, is it time to try again?
 	found := verify.Findings{Clock: f.Clock()}
 	if snap.Damage == "" {
-		f.State, found = judge(f)
+		f, found = judge(f)
 	}
 
 	// Which pods should change, which of them may go now, and what is the one action?
@@ -78,29 +78,36 @@ func Step(cfg *model.Config, snap *model.Snapshot, state *model.State, result mo
 
 // judge moves the workload on by what its pods show, by time, by a person's
 // reset, or by a recommendation that may have fixed the cause.
-func judge(f model.Facts) (model.State, verify.Findings) {
+func judge(f model.Facts) (model.Facts, verify.Findings) {
+	clock := f.Clock()
+	keepRecord(&f, &clock)
 	var found verify.Findings
 	f.State, found = verify.Run(f)
+	f.Propose()
+	_, freezeChanges := f.Policies.Frozen(f.Now)
+	for _, t := range []time.Time{clock.Next, freezeChanges, f.Asked.Hold.Until} {
+		found.WakeAt(t)
+	}
 
-	if f.Stored.Pin != nil && !f.Config.On(model.GuardRollback) {
-		f.Stored = f.After(model.Event{Kind: model.RollbackOff})
+	if f.Stored.Rollback != nil && !f.Config.On(model.GuardRollback) {
+		f.Take(model.Event{Kind: model.RollbackOff})
 	}
 	switch b := f.Breaker(); {
 	case b == breaker.Breaker{}:
 	case !f.Config.On(model.GuardBreaker), f.Standing() != model.Closed && f.Asked.Reset != "" && f.Asked.Reset != f.Stored.Breaker.Reset:
-		f.Stored = f.After(model.Event{Kind: model.Reset})
+		f.Take(model.Event{Kind: model.Reset})
 	case !f.Tripped():
 		if found.Reached(b.ClosedAt.Add(f.Config.ProbeBackoff().ResetAfter)) {
-			f.Stored = f.After(model.Event{Kind: model.QuietSpellPassed})
+			f.Take(model.Event{Kind: model.QuietSpellPassed})
 		}
 	case !found.Reached(b.RetryAt) && verify.Helps(&f) && found.Reached(b.NoEarlyProbeUntil):
-		f.Stored = f.After(model.Event{Kind: model.RecommendationMoved})
+		f.Take(model.Event{Kind: model.RecommendationMoved})
 	}
 	// A rollback that failed gets one more try in each wait.
-	if pin := f.Stored.Pin; pin != nil && pin.Stalled && f.Standing() == model.HalfOpen {
-		f.Stored = f.After(model.Event{Kind: model.WaitEnded})
+	if r := f.Stored.Rollback; r != nil && r.Stalled && f.Standing() == model.HalfOpen {
+		f.Take(model.Event{Kind: model.WaitEnded})
 	}
-	return f.State, found
+	return f, found
 }
 
 func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision {
@@ -116,8 +123,6 @@ func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision
 	}
 
 	if f.Damage == "" {
-		steer(&f, &clock)
-		weighVet(&f, proofs)
 		candidates := nominate(&f, &clock)
 		for _, c := range candidates {
 			d.Due = append(d.Due, c.Pod)
@@ -126,12 +131,10 @@ func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision
 		d.Candidates = candidates
 		verdict := passGates(&f, candidates, &d)
 		clock.WakeAt(verdict.AskAgain)
-		lifted := act(&f, verdict, &found, &d, &clock)
-		vet(&f, verdict, &d, &clock)
-		stopShrinking(&f, verdict, &clock)
-		tendPin(&f, lifted, &clock)
+		act(&f, verdict, &found, &d, &clock)
+		wanted := tendOffer(&f, candidates, verdict, proofs, &d, &clock)
 		d.Broken, d.Missing = leftBroken(&f), f.Missing()
-		forgetWhatIsPast(&f, len(d.Due) == 0 && f.SeesAllPods(), &clock)
+		forgetWhatIsPast(&f, len(d.Due) == 0 && !wanted && f.SeesAllPods(), &clock)
 		countSlots(&f, &d, &clock)
 	} else {
 		d.Hold = model.Hold{Reason: v1alpha1.ReasonStateDamaged, Message: f.Damage}
@@ -148,12 +151,12 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 	v, d.Gates = gate.Run(*f, candidates)
 	d.Claim.Wanted, d.ShrinkClaim.Reserved, d.ShrinkClaim.Wanted = v.Wanted, v.Trial.Reserved, v.Trial.Wanted
 	if v.Hold.Reason == v1alpha1.ReasonHourlyCapReached && f.Purpose == model.Update {
-		f.Stored = f.After(model.Event{Kind: model.Failed, Harm: model.Harm{Why: v.Hold}})
+		f.Take(model.Event{Kind: model.Failed, Harm: model.Harm{Why: v.Hold}})
 	}
 	// Where no probe may ever go, a better recommendation is left to the pods that come by themselves.
-	never := []v1alpha1.Reason{v1alpha1.ReasonTooFewReplicas, v1alpha1.ReasonDoNotDisrupt, v1alpha1.ReasonJobWouldFail, v1alpha1.ReasonEvictionRequirements}
-	if f.Purpose == model.Probe && slices.Contains(never, v.Hold.Reason) && f.Stored.Disruptions == nil && f.Guarding() && verify.Helps(f) {
-		f.Stored, f.Purpose = f.After(model.Event{Kind: model.NothingDue}), model.Update
+	if f.Purpose == model.Probe && slices.Contains(neverDisrupted, v.Hold.Reason) && f.Stored.Disruptions == nil && verify.Helps(f) {
+		f.Take(model.Event{Kind: model.NothingDue})
+		f.Purpose = model.Update
 	}
 	d.Hold = holdToReport(f, candidates, v.Hold)
 	explainFallback(f, candidates, d)
@@ -166,16 +169,16 @@ func holdToReport(f *model.Facts, candidates []model.Candidate, hold model.Hold)
 		hold = f.Target
 	}
 	if !hold.Fault() {
-		hold = cmp.Or(allRefused(f, candidates), f.Refusal(), f.Failing(), hold)
+		hold = cmp.Or(allRefused(f, candidates), f.Failing(), hold)
 	}
-	if awaited := f.Stored.Disruptions != nil || f.Stored.Pin.Is(v1alpha1.PinExperiment); awaited && (!hold.Set() || Routine(hold.Reason)) {
+	if awaited := f.Stored.Disruptions != nil || f.Stored.Experiment() != nil; awaited && (!hold.Set() || Routine(hold.Reason)) {
 		hold = cmp.Or(f.CheckHold(), hold)
 	}
 	if !hold.Set() && len(candidates) == 0 {
 		hold = withheld(f)
 	}
 	if err := sizing.CheckUnits(f.VPA); err != nil && f.Mode != vpav1.UpdateModeOff && !hold.Fault() {
-		hold = model.Holdf(v1alpha1.ReasonInvalidBounds, "%v. Until then, pods keep their template's size", err)
+		hold = model.Holdf(v1alpha1.ReasonInvalidBounds, "%v. Until then, pods keep their size", err)
 	}
 	if !hold.Fault() && f.Memory.Calls.Hold.Set() {
 		hold = f.Memory.Calls.Hold

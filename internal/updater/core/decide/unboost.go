@@ -57,13 +57,14 @@ func boostDuration(f *model.Facts, container string) time.Duration {
 func unboosted(f *model.Facts, p *pods.Pod, boost pods.Boost) v1alpha1.ContainerSize {
 	cpu := boost.Original
 	if f.Mode != vpav1.UpdateModeOff {
-		shape, judge := p.Shape, f.Judge
+		shape := p.Shape
 		shape.Size = slices.Clone(p.Size)
 		sizing.Only(shape.Size, boost.Container)[0] = boost.Original
-		if f.Stored.Pin != nil {
-			judge = judge.Pinned(f.Stored.Pin.Size)
+		size := f.Approved()
+		if i := slices.IndexFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Replacement == p.UID }); i >= 0 {
+			size = model.Latest(&f.Stored.Disruptions[i])
 		}
-		cpu, _ = sizing.Container(judge.Verdict(shape).Expected, boost.Container)
+		cpu, _ = sizing.Container(f.Snapshot.Judge.Exactly(size).Verdict(shape).Expected, boost.Container)
 	}
 	size, _ := sizing.Container(p.Spec, boost.Container)
 	size.Requests.CPU, size.Limits.CPU = cpu.Requests.CPU, cpu.Limits.CPU

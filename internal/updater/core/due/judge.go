@@ -3,7 +3,6 @@
 package due
 
 import (
-	"reflect"
 	"slices"
 	"time"
 
@@ -43,10 +42,20 @@ type Verdict struct {
 // it works each out once. It is not safe for concurrent use.
 type Judge struct {
 	in     sizing.Inputs
+	terms  Terms
 	shapes []pods.Shape
 	known  []Verdict
-	// pinned and steered are the last that were made of it.
-	pinned, steered *Judge
+	// exact and bounded are the last that were made of it.
+	exact, bounded *Judge
+}
+
+// Terms is what makes a proposal of a recommendation.
+type Terms struct {
+	sizing.Leeway
+	// Template gives each limit its ratio to its request. A pod's own ratio stands if it
+	// is far from that, as after another webhook, unless OutOfRatio is set.
+	Template   v1alpha1.Size
+	OutOfRatio bool
 }
 
 // NewJudge returns a judge for a VPA and its namespace's LimitRanges.
@@ -54,25 +63,24 @@ func NewJudge(vpa *vpav1.VerticalPodAutoscaler, limits sizing.Limits) *Judge {
 	return &Judge{in: sizing.Inputs{VPA: vpa, Limits: limits}}
 }
 
-// Pinned returns a judge that expects the pin in place of the recommendation.
-// Any pod at another size is due.
-func (j *Judge) Pinned(pin v1alpha1.Size) *Judge {
-	if j.pinned == nil || !slices.Equal(j.pinned.in.Pin, pin) {
-		j.pinned = &Judge{in: sizing.Inputs{VPA: j.in.VPA, Limits: j.in.Limits, Pin: pin}}
+// Exactly returns a judge that expects a size in place of the recommendation. Any pod at another is due.
+func (j *Judge) Exactly(size v1alpha1.Size) *Judge {
+	if j.exact == nil || !slices.Equal(j.exact.in.Approved.Size, size) {
+		j.exact = &Judge{in: sizing.Inputs{VPA: j.in.VPA, Limits: j.in.Limits, Approved: &v1alpha1.Approved{Size: size}}}
 	}
-	return j.pinned
+	return j.exact
 }
 
-// Steered returns the judge for pods of a template under the pin of policies and people.
-func (j *Judge) Steered(pin *v1alpha1.Pin, template v1alpha1.Size) *Judge {
-	if pin == nil {
-		return j
+// Within returns a judge that expects the proposal.
+func (j *Judge) Within(terms Terms) *Judge {
+	if j.bounded == nil || !j.bounded.terms.equal(terms) {
+		j.bounded = &Judge{in: sizing.Inputs{VPA: terms.Apply(j.in.VPA), Limits: j.in.Limits}, terms: terms}
 	}
-	in := j.in.With(pin).Under(template)
-	if s := j.steered; s == nil || !slices.Equal(s.in.Pin, in.Pin) || !reflect.DeepEqual(s.in.Leeway, in.Leeway) {
-		j.steered = &Judge{in: in}
-	}
-	return j.steered
+	return j.bounded
+}
+
+func (t Terms) equal(o Terms) bool {
+	return t.Unfinished == o.Unfinished && t.OutOfRatio == o.OutOfRatio && slices.Equal(t.Least, o.Least) && slices.Equal(t.Kept, o.Kept) && slices.Equal(t.Template, o.Template)
 }
 
 // Verdict judges a shape.
@@ -112,41 +120,45 @@ func (j *Judge) resizes() bool {
 
 func (j *Judge) judge(shape pods.Shape) Verdict {
 	unchanged := Verdict{Expected: shape.Size}
-	vpa, pod := j.in.Limited(), skeleton(shape)
-	if vpa.Status.Recommendation == nil {
+	vpa, pod := j.in.VPA, skeleton(shape)
+	if vpa.Status.Recommendation == nil && j.in.Approved == nil {
 		return unchanged
 	}
 	// The webhook admits a pod that it cannot size unchanged, so expect just that.
-	in := j.in
-	if in.Leeway != nil && sizing.CheckUnits(in.VPA) == nil {
-		// The leeway is applied already.
-		in.VPA, in.Leeway = vpa, nil
-	}
-	sized, err := sizing.Apply(pod, in)
+	expected, sized, err := apply(shape, j.in)
 	if err != nil {
 		return unchanged
+	}
+	if j.in.Approved != nil {
+		v := Verdict{Expected: j.unsetToo(expected), Permitted: true}
+		v.Changes = !sizing.Same(shape.Size, v.Expected)
+		v.Priority.OutsideRecommendedRange = v.Changes
+		return v
 	}
 	capped, _, err := j.in.Processor().Apply(vpa, pod)
 	if err != nil {
 		return unchanged
 	}
 	sized.Amend(capped)
-
-	v := Verdict{Expected: slices.Clone(shape.Size), Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck}
-	for i, c := range pod.Spec.Containers {
-		size := &sizing.Only(v.Expected, c.Name)[0]
-		overlay(&size.Requests, sized.Containers[i].Requests)
-		overlay(&size.Limits, sized.Containers[i].Limits)
-		if pin, ok := sizing.Container(j.in.Pin, c.Name); ok {
-			clearUnpinned(size, pin)
-		}
-	}
+	expected = j.towardTargets(shape, expected)
+	v := Verdict{Expected: j.inClass(shape, j.inRatio(shape, expected)), Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck}
 	v.Changes = !sizing.Same(shape.Size, v.Expected)
 	v.Priority = priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)
-	if j.in.Pin != nil {
-		v.Permitted, v.Priority.OutsideRecommendedRange = true, v.Changes
-	}
+	// The recommendation's bounds know nothing of limits.
+	v.Priority.OutsideRecommendedRange = v.Priority.OutsideRecommendedRange || !sizing.Near(expected, v.Expected, sizing.Significant)
 	return v
+}
+
+// apply returns the size that the webhook would make of a shape.
+func apply(shape pods.Shape, in sizing.Inputs) (v1alpha1.Size, sizing.Result, error) {
+	pod, size := skeleton(shape), slices.Clone(shape.Size)
+	sized, err := sizing.Apply(pod, in)
+	for i, c := range sized.Containers {
+		own := &sizing.Only(size, pod.Spec.Containers[i].Name)[0]
+		overlay(&own.Requests, c.Requests)
+		overlay(&own.Limits, c.Limits)
+	}
+	return size, sized, err
 }
 
 func permitted(vpa *vpav1.VerticalPodAutoscaler, pod *corev1.Pod, capped *vpav1.RecommendedPodResources) bool {
@@ -164,15 +176,15 @@ func overlay(r *v1alpha1.Resources, set corev1.ResourceList) {
 	}
 }
 
-// clearUnpinned expects no request where the pinned pod had none: the webhook
-// leaves those as the template has them.
-func clearUnpinned(size *v1alpha1.ContainerSize, pin v1alpha1.ContainerSize) {
-	if pin.Requests.CPU == 0 {
-		size.Requests.CPU, size.Limits.CPU = 0, pin.Limits.CPU
-	}
-	if pin.Requests.Memory == 0 {
-		size.Requests.Memory, size.Limits.Memory = 0, pin.Limits.Memory
-	}
+// unsetToo expects no request where the exact size has none: a new pod keeps those as its template has them.
+func (j *Judge) unsetToo(size v1alpha1.Size) v1alpha1.Size {
+	exact := j.in.Approved.Size
+	return sizing.Map(size, func(container string, name corev1.ResourceName, a sizing.Amount) sizing.Amount {
+		if wanted := sizing.AmountOf(exact, container, name); wanted.Request == 0 && sizing.Only(exact, container) != nil {
+			return wanted
+		}
+		return a
+	})
 }
 
 // skeleton rebuilds the pod that the webhook saw, for upstream's logic to read.

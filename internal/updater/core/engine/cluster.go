@@ -37,6 +37,9 @@ func (e *Engine) stepCluster(now time.Time) *Job {
 	before := w.state.Stored
 	w.state.Stored = *before.DeepCopy()
 	status := &w.state.Stored
+	if !e.firsts.announced && e.firsts.done() && !e.world.API.Set() || e.firsts.announced && status.ApprovingSince.IsZero() {
+		e.firsts.announced, status.ApprovingSince = true, metav1.NewTime(now)
+	}
 	e.ledger.Store(status)
 	e.shrinks.StoreShrinking(status)
 	// When the API server is down all of these hold, and the first is the cause.
@@ -112,9 +115,9 @@ func (e *Engine) wakeActive() {
 	}
 }
 
-// wakeIdle wakes the other workloads, whose new pods may need a pin.
+// wakeIdle wakes the other workloads, whose offers may have to change.
 func (e *Engine) wakeIdle() {
-	keys := slices.Collect(maps.Keys(e.pasts))
+	keys := slices.Collect(maps.Keys(e.resting))
 	for key, w := range e.workloads {
 		if !w.active {
 			keys = append(keys, key)

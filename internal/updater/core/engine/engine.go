@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
@@ -46,7 +47,6 @@ type Source interface {
 type Conditions struct {
 	Lease, Stale model.Hold
 	Controls     annotations.Controls
-	Heartbeat    model.Heartbeat
 }
 
 // Reporter is told what the engine concludes.
@@ -66,8 +66,9 @@ type Engine struct {
 	ledger, shrinks *ledger.Ledger
 	agenda          agenda
 	workloads       map[types.NamespacedName]*workload
-	// pasts is what is kept of the idle workloads, which are not among those.
-	pasts map[types.NamespacedName]model.Past
+	// resting holds the idle workloads, which are not among those, and what is stored of each, or nil.
+	resting map[types.NamespacedName]*v1alpha1.Status
+	firsts  firstWrites
 	// calm holds the workloads that a small move of their recommendation leaves as they are.
 	calm    map[types.NamespacedName]*decide.Calm
 	cluster workload
@@ -84,7 +85,6 @@ type Engine struct {
 }
 
 type workload struct {
-	uid   types.UID
 	state model.State
 	saved v1alpha1.Status
 	// unsure means that a write has failed, and may have landed all the same.
@@ -105,13 +105,17 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 	e := &Engine{
 		cfg: cfg, source: source, report: report,
 		workloads: map[types.NamespacedName]*workload{},
-		pasts:     map[types.NamespacedName]model.Past{},
+		resting:   map[types.NamespacedName]*v1alpha1.Status{},
 		calm:      map[types.NamespacedName]*decide.Calm{},
 		slotless:  map[string]int{},
 		world:     model.World{FreshSince: now},
 	}
-	for i := range records {
-		e.load(&records[i], now)
+	for _, record := range records {
+		if record.Key != cfg.Cluster && model.AtRest(&record.Status) && record.Damage+record.Misplaced == "" {
+			e.resting[record.Key] = new(record.Status)
+		} else {
+			e.load(&record, now)
+		}
 	}
 	shrinking := ledger.Shrinking(e.cluster.state.Stored.DeepCopy())
 	for _, record := range records {
@@ -147,9 +151,11 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 		}
 	}
 	for _, record := range records {
+		if w := e.workloads[record.Key]; w != nil {
+			e.ledger.Enter(record.Key, w.state.Claim(), now)
+			e.shrinks.Enter(record.Key, decide.ShrinkClaim(&w.state.Stored), now)
+		}
 		if record.Key != cfg.Cluster {
-			e.ledger.Enter(record.Key, e.workloads[record.Key].state.Claim(), now)
-			e.shrinks.Enter(record.Key, decide.ShrinkClaim(&e.workloads[record.Key].state.Stored), now)
 			e.Wake(record.Key)
 		}
 	}
@@ -162,15 +168,16 @@ func (e *Engine) workload(key types.NamespacedName) *workload {
 		return &e.cluster
 	}
 	if e.workloads[key] == nil {
-		e.workloads[key] = &workload{state: model.State{Memory: model.Memory{Past: e.pasts[key]}}}
-		delete(e.pasts, key)
+		stored := ptr.Deref(e.resting[key], v1alpha1.Status{})
+		e.workloads[key] = &workload{state: model.State{Stored: stored}, saved: stored}
+		delete(e.resting, key)
 	}
 	return e.workloads[key]
 }
 
 func (e *Engine) load(record *Record, now time.Time) {
 	w := e.workload(record.Key)
-	w.uid, w.saved, w.damage, w.result = record.Owner, record.Status, record.Damage, model.Result{}
+	w.saved, w.damage, w.result = record.Status, record.Damage, model.Result{}
 	w.misplaced = record.Misplaced
 	w.state = model.Resume(&e.cfg.Policy, &record.Status, now)
 	if w == &e.cluster && e.ledger != nil {
@@ -194,13 +201,16 @@ func (e *Engine) Moved(key types.NamespacedName, rec *vpav1.RecommendedPodResour
 // Notice takes a change of a stored record from a watch. The engine is their
 // author, so only damage, its repair, a deletion and a misplaced annotation are news.
 func (e *Engine) Notice(record *Record, now time.Time) {
+	if _, idle := e.resting[record.Key]; idle && record.Status.Format != 0 && record.Misplaced == "" {
+		return
+	}
 	w := e.workload(record.Key)
 	switch w.misplaced = record.Misplaced; {
 	case record.Damage != "" && !w.busy, w.damage != "":
 		e.load(record, now)
 	case record.Status.Format == 0:
 		// What is still needed is stored again: it may be all that stops a loop.
-		w.saved = v1alpha1.Status{}
+		w.saved, w.unsure = v1alpha1.Status{}, w.saved.Format != 0 || w.unsure
 	}
 	e.Wake(record.Key)
 }
@@ -212,6 +222,9 @@ func (e *Engine) Finish(receipt Receipt, now time.Time) {
 	w.busy, w.result = false, receipt.Result
 	if job.slotless {
 		e.countSlotless(job.Key.Namespace, -1)
+	}
+	if job.firstWrite {
+		e.firsts.underWay--
 	}
 	e.api.finish(job, receipt.Result.Failure, now, e.cfg.Noise())
 	switch {
@@ -262,16 +275,9 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 
 	delete(e.calm, key)
 	seen, exists := e.source.Workload(key)
-	if !exists || w.uid != "" && w.uid != seen.VPA.UID {
-		e.ledger.Remove(key, now)
-		e.shrinks.Remove(key, now)
-		e.report.Removed(key)
-		*w = workload{}
-		if !exists {
-			delete(e.workloads, key)
-			e.agenda.wakeAt(key, time.Time{})
-			return nil
-		}
+	e.firsts.noteUnread(key, exists && seen.Target.Reason == v1alpha1.ReasonStarting)
+	if !exists {
+		return e.stepOrphan(key, w, now)
 	}
 	seen.Misplaced = cmp.Or(seen.Misplaced, w.misplaced)
 	snapshot := model.Snapshot{
@@ -284,12 +290,18 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	e.shrinks.Enter(key, decision.ShrinkClaim, now)
 	e.agenda.wakeAt(key, decision.WakeAt)
 	e.report.Workload(seen.VPA, &w.state.Stored, &decision)
-	w.uid, w.state, w.result = seen.VPA.UID, decision.State, model.Result{}
+	w.state, w.result = decision.State, model.Result{}
 	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || !model.AtRest(&w.state.Stored) || !model.AtRest(&w.saved) || w.unsure
 
 	job := &Job{Key: key, VPA: seen.VPA, Action: decision.Action, Live: decision.Live}
 	if !decision.Quiet {
 		job.Save = e.unsaved(w)
+	}
+	// A record that says only what the pods say can wait its turn.
+	if s := job.Save; s != nil && (w.saved.Approved == nil || w.saved.Format < v1alpha1.Format) && model.AtRest(s) && s.Offer == nil && !w.unsure {
+		if job.firstWrite = e.firsts.begin(key); !job.firstWrite {
+			job.Save = nil
+		}
 	}
 	job.slotless = job.Action.Verb == model.Try && decision.Claim.Reserved == 0
 	if job.slotless {
@@ -301,14 +313,12 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if calm := decide.CalmAfter(&snapshot, &decision); calm != nil {
 		e.calm[key] = calm
 	}
-	// Most workloads are idle most of the time, and then take no memory here.
-	switch {
-	case !decision.Idle || w.active || w.damage != "":
-	case w.state.Stored.Format == 0 && w.saved.Format == 0 && w.misplaced == "":
+	// Most workloads are idle most of the time, and then only what is stored is kept.
+	if decision.Idle && !w.active && w.damage == "" && w.misplaced == "" {
 		delete(e.workloads, key)
-		e.pasts[key] = w.state.Memory.Past
-	default:
-		w.state.Memory = model.Memory{Past: w.state.Memory.Past}
+		if e.resting[key] = nil; w.saved.Format != 0 {
+			e.resting[key] = new(w.saved)
+		}
 	}
 	return nil
 }

@@ -10,9 +10,7 @@ import (
 
 // Record is a stored EvictionBreaker. That of an absent object has only its Key.
 type Record struct {
-	Key types.NamespacedName
-	// Owner is the UID of the VPA that it was written for.
-	Owner  types.UID
+	Key    types.NamespacedName
 	Status v1alpha1.Status
 	// Damage says why it cannot be understood.
 	Damage string
@@ -23,14 +21,14 @@ type Record struct {
 // Job is one workload's I/O: store Save, if set, and only then take Action.
 type Job struct {
 	Key types.NamespacedName
-	// VPA is nil for the cluster's job.
+	// VPA is nil for the cluster's job, and for a record that has outlived its VPA.
 	VPA    *vpav1.VerticalPodAutoscaler
 	Save   *v1alpha1.Status
 	Action model.Action
 	// Live counts the workload's pods.
 	Live int
 
-	slotless bool
+	slotless, firstWrite bool
 }
 
 // Receipt says what came of a Job.

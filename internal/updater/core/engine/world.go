@@ -22,13 +22,16 @@ func (e *Engine) refreshWorld(now time.Time) {
 	changed := reasons(world) != reasons(e.world)
 	recovered := (e.world.Lease.Set() || e.world.Stale.Set() || e.world.API.Set()) && !world.Lease.Set() && !world.Stale.Set() && !world.API.Set()
 	e.world = world
+	if recovered {
+		// Their records could not be written, nor their sizes tried.
+		e.wakeIdle()
+	}
 	if changed {
 		e.wakeActive()
 		e.Wake(e.cfg.Cluster)
 	}
-	if recovered {
-		// Their sizes could not be vetted meanwhile.
-		e.wakeIdle()
+	for _, key := range e.firsts.due() {
+		e.Wake(key)
 	}
 	for _, key := range append(e.ledger.Dispatch(now), e.shrinks.Dispatch(now)...) {
 		e.Wake(key)
@@ -66,7 +69,7 @@ func (e *Engine) ownStaleness(now time.Time) model.Hold {
 // WorldOf returns the world that follows from the caches and the state of the
 // cluster's own record.
 func WorldOf(c Conditions, damage string) model.World {
-	world := model.World{Lease: c.Lease, Stale: c.Stale, Pause: c.Controls.Pause, Heartbeat: c.Heartbeat}
+	world := model.World{Lease: c.Lease, Stale: c.Stale, Pause: c.Controls.Pause}
 	switch {
 	case damage != "":
 		world.Fault = model.Hold{Reason: v1alpha1.ReasonStateDamaged, Message: damage, Cluster: true}

@@ -16,21 +16,16 @@ func shrinkPatiently(f *model.Facts, c *model.Candidate) model.Hold {
 			return model.Holdf(v1alpha1.ReasonNoImprovement, "pod %s was just OOM-killed, and would get less memory", c.Pod.Name)
 		}
 	}
-	if f.Purpose != model.Update || f.TakenBack() || !c.Pod.Scheduled || !sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding) {
+	if f.Purpose == model.Probe || f.Purpose == model.Rollback || f.TakenBack() || !c.Pod.Scheduled {
 		return model.Hold{}
 	}
 	// If it failed at the smaller size, nobody would know that the old one works.
-	if started := c.Pod.Created.Add(f.Config.ReplacementTimeout); !c.Pod.Ready && c.Pod.Troubles == nil && !f.Follows(c) && f.Now.Before(started) {
+	if started := c.Pod.Created.Add(f.Config.ReplacementTimeout); !c.Pod.Ready && c.Pod.Troubles == nil && !f.Follows(c) && f.Now.Before(started) &&
+		f.Purpose == model.Update && sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding) {
 		return model.Holdf(v1alpha1.ReasonCanaryInProgress, "pod %s is still starting", c.Pod.Name).Till(started)
 	}
-	p := f.Stored.Probation
-	// One that was worked out from young pods may follow no change at all, unless we have replaced some.
-	if f.Stored.Recent != nil {
-		p = f.Probation()
-	}
-	if p != nil && f.Now.Before(p.Until.Time) && !sizing.Grows(c.Pod.Size, c.Size, sizing.Significant) &&
-		(sizing.Same(c.Pod.Size, p.To) || sizing.Shrinks(p.To, c.Size, sizing.Significant)) {
-		return model.Holdf(v1alpha1.ReasonProbation, "a further shrink waits until %s", p.Until.UTC().Format(time.RFC3339))
+	if c.Untried && f.ShrinksAgain(c.Size) {
+		return model.Holdf(v1alpha1.ReasonProbation, "a further shrink waits until %s", f.ProbationEnds().UTC().Format(time.RFC3339))
 	}
 	return model.Hold{}
 }
@@ -78,6 +73,10 @@ func mismatchWaitedOut(f model.Facts, candidates []model.Candidate) Verdict {
 	if f.Standing() != model.Unconfirmed || !f.Now.Before(f.MismatchWaitEnds()) {
 		return Verdict{Passed: candidates}
 	}
-	return unless(model.Holdf(v1alpha1.ReasonCanaryInProgress, "pod %s came up at another size while its VPA was changing; the next canary waits until %s",
+	what := "pod %s came up at another size while its VPA was changing"
+	if f.Stored.Doubt.Lost {
+		what = "the canary for pod %s was lost before it was Ready"
+	}
+	return unless(model.Holdf(v1alpha1.ReasonCanaryInProgress, what+"; the next canary waits until %s",
 		f.Stored.Doubt.Pod, f.MismatchWaitEnds().UTC().Format(time.RFC3339)).Till(f.MismatchWaitEnds()), candidates)
 }

@@ -14,53 +14,62 @@ import (
 // Gate narrows the candidates, of which there is at least one.
 type Gate func(model.Facts, []model.Candidate) Verdict
 
+// subject is what a gate holds back.
+type subject int
+
+const (
+	// change is any pod's getting an untried size, the next new pod's too.
+	change subject = iota
+	// disruption is only our touching a pod.
+	disruption
+)
+
 // gates is the policy, in order. The one that leaves no candidate gives the reason.
 var gates = []struct {
 	guard model.Guard
+	holds subject
 	// applies leaves out a gate of what the workload does not use, so that it has no Line.
 	applies func(*model.Facts) bool
 	pass    Gate
 }{
 	// Has a person asked us to stop, or tried to?
-	{"annotations", always, annotationsUnderstood},
-	{"pause", always, notPaused},
-	{"policies", steered, unlessUrgent(policiesUnderstood)},
-	{"hold", steered, unlessUrgent(notFixed)},
+	{"annotations", change, always, annotationsUnderstood},
+	{"pause", disruption, always, notPaused},
+	{"policies", change, steered, unlessUrgent(policiesUnderstood)},
+	{"hold", change, steered, each(notFixed)},
 	// Are the caches fresh, and does the webhook vouch for itself?
-	{model.GuardFreshCaches, always, cachesFresh},
-	{"lease", always, leaseFresh},
+	{model.GuardFreshCaches, disruption, always, cachesFresh},
+	{"lease", disruption, always, leaseFresh},
 	// Is the workload replacing its pods anyway?
-	{model.GuardRollout, always, each(notRollingOut)},
+	{model.GuardRollout, disruption, always, each(notRollingOut)},
 
 	// May this pod be touched at all?
-	{model.GuardDoNotDisrupt, always, each(leaveAlone)},
-	{"method", always, each(hasMethod)},
-	{"jobs", always, each(jobSurvives)},
+	{model.GuardDoNotDisrupt, disruption, always, each(leaveAlone)},
+	{"method", disruption, always, each(hasMethod)},
+	{"jobs", disruption, always, each(jobSurvives)},
 	// Would the change be for the better?
-	{model.GuardProbation, always, each(shrinkPatiently)},
-	{model.GuardImages, always, imagesAvailable},
-	{"refused", always, each(notRefused)},
-	{"preflight", always, preflightNotFailing},
-	{model.GuardMismatch, always, mismatchWaitedOut},
-	{"checks", steered, unlessUrgent(checksPassed)},
+	{model.GuardProbation, change, always, each(shrinkPatiently)},
+	{model.GuardImages, change, always, imagesAvailable},
+	{"preflight", change, always, preflightNotFailing},
+	{model.GuardMismatch, change, always, mismatchWaitedOut},
+	{"checks", change, steered, unlessUrgent(checksPassed)},
 
 	// Whose turn is it, and how many can the workload spare?
-	{"last", steered, lastGoLast},
-	{model.GuardCanary, always, canaryPassed},
-	{"window", steered, withinWindow},
-	{"min-replicas", always, enoughReplicas},
-	{"budgets", always, withinBudgets},
-	{model.GuardOrder, always, inOrder},
-	{"tolerance", always, withinTolerance},
-	{model.GuardSurge, (*model.Facts).Surges, withinMaxSurge},
-	{model.GuardCanary, always, canaryFirst},
-	{model.GuardHourlyCap, always, withinHourlyCap},
+	{"last", change, steered, lastGoLast},
+	{model.GuardCanary, change, always, canaryPassed},
+	{"window", disruption, steered, withinWindow},
+	{"min-replicas", disruption, always, enoughReplicas},
+	{"budgets", disruption, always, withinBudgets},
+	{model.GuardOrder, disruption, always, inOrder},
+	{"tolerance", disruption, always, withinTolerance},
+	{model.GuardSurge, disruption, (*model.Facts).Surges, withinMaxSurge},
+	{model.GuardCanary, disruption, always, canaryFirst},
+	{model.GuardHourlyCap, disruption, always, withinHourlyCap},
 
 	// Is it the workload's turn?
-	{model.GuardShrinking, always, shrinksInWaves},
-	{model.GuardShrinking, always, each(aboveFloor)},
-	{"pace", always, paced},
-	{"slots", always, granted},
+	{model.GuardShrinking, disruption, always, shrinksInWaves},
+	{"pace", disruption, always, paced},
+	{"slots", disruption, always, granted},
 }
 
 func always(*model.Facts) bool { return true }
@@ -90,12 +99,12 @@ type Line struct {
 	Hold   model.Hold
 }
 
-// Run takes the candidates through the gates.
+// Run takes the candidates through the gates. An offer to the next new pod meets only those of a change.
 func Run(f model.Facts, candidates []model.Candidate) (Verdict, []Line) {
 	all, clock := Verdict{Passed: candidates}, f.Clock()
 	var lines []Line
 	for _, g := range gates {
-		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !g.applies(&f) {
+		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !g.applies(&f) || f.Purpose == model.Await && g.holds != change {
 			continue
 		}
 		v := g.pass(f, all.Passed)

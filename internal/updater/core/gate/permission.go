@@ -8,22 +8,7 @@ import (
 )
 
 func annotationsUnderstood(f model.Facts, candidates []model.Candidate) Verdict {
-	mistake := func(on, what string) model.Hold {
-		if what == "" {
-			return model.Hold{}
-		}
-		return model.Holdf(v1alpha1.ReasonInvalidAnnotation, "on %s, %s", on, what)
-	}
-	hold := cmp.Or(f.World.Fault, mistake("the VPA", f.Asked.Mistake), mistake("namespace "+f.VPA.Namespace, f.Namespace.Mistake))
-	if f.Misplaced != "" {
-		hold = cmp.Or(hold, model.Hold{Reason: v1alpha1.ReasonInvalidAnnotation, Message: f.Misplaced})
-	}
-	for _, p := range f.Pods {
-		if p.Mistake != "" && p.Live() {
-			hold = cmp.Or(hold, mistake("pod "+p.Name, p.Mistake))
-		}
-	}
-	return unless(hold, candidates)
+	return unless(f.Mistake(), candidates)
 }
 
 func notPaused(f model.Facts, candidates []model.Candidate) Verdict {

@@ -11,7 +11,7 @@ import (
 )
 
 // steered reports whether a policy or a person has a say in the workload's size.
-func steered(f *model.Facts) bool { return f.Policies != nil || f.Stored.PolicyPin != nil }
+func steered(f *model.Facts) bool { return f.Policies != nil || f.Held().Set() }
 
 // unlessUrgent makes a gate of a rule that rollbacks, and growth after an OOM kill, pass.
 func unlessUrgent(holdOf func(*model.Facts, *model.Candidate) model.Hold) Gate {
@@ -37,7 +37,18 @@ func policiesUnderstood(f *model.Facts, _ *model.Candidate) (hold model.Hold) {
 	return hold
 }
 
-func notFixed(f *model.Facts, _ *model.Candidate) model.Hold     { return f.Fixed() }
+// notFixed lets growth after an OOM kill pass a freeze, but not a person's hold.
+func notFixed(f *model.Facts, c *model.Candidate) model.Hold {
+	switch {
+	case c.Role == v1alpha1.RoleRollback, f.TakenBack():
+		return model.Hold{}
+	case f.Mends(c):
+		return f.Held()
+	default:
+		return f.Fixed()
+	}
+}
+
 func checksPassed(f *model.Facts, _ *model.Candidate) model.Hold { return f.CheckHold() }
 
 // withinWindow starts a canary only if it can come up and soak in time.

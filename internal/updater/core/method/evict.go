@@ -60,25 +60,37 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 	// If the cluster has ended it, the next gets its full time, unless it is bound
 	// to meet the same end on the same node.
 	handsOn := d.Phase != v1alpha1.PhaseSoaking && !f.RollingOut && !f.Tripped()
-	if p := f.Pod(d.Replacement); handsOn && p != nil && p.Down().End == pods.EndedByCluster && d.Seat == "" {
+	switch p := f.Pod(d.Replacement); {
+	case d.Replacement == "":
+	case handsOn && d.Attempt != 0 && !d.Doubted && (p == nil || p.Deleted() || p.Down().End == pods.EndedByCluster):
+		// The next gets the approved size.
+		lose(f, d)
+		return
+	case handsOn && p != nil && p.Down().End == pods.EndedByCluster && d.Seat == "":
 		d.Replacement, d.Deadline = "", metav1.Time{}
-	} else if handsOn && (p == nil || p.Deleted()) {
+	case handsOn && (p == nil || p.Deleted()):
 		d.Replacement = ""
-	} else if p != nil && !p.Scheduled && !d.Doubted {
+	case d.Doubted:
+		// A pod of a scale-up may have come before the canary.
+		if canary := findReplacement(f, &d.Disruption); canary != nil && d.Attempt != 0 && canary.Attempt == d.Attempt {
+			d.Replacement = canary.UID
+		}
+	case p != nil && !p.Scheduled:
 		d.Replacement = cmp.Or(tookTheRoom(f, &d.Disruption), p).UID
-	}
-	if unsized := d.Replacement == "" || d.Doubted; unsized && d.Role != v1alpha1.RoleRollback {
-		expect(&d.Disruption, f.Expected(pods.Shape{Size: d.From}))
 	}
 	if d.Replacement == "" {
 		p := findReplacement(f, &d.Disruption)
-		if p == nil || handsOn && p.Deleted() && rightSize(f, &d.Disruption, p) {
+		if p == nil || handsOn && d.Attempt == 0 && p.Deleted() && rightSize(f, &d.Disruption, p) {
 			awaitReplacement(f, d)
 			return
 		}
 		d.Replacement, d.Doubted = p.UID, true
 	}
 	p := f.Pod(d.Replacement)
+	// Upstream's webhook gives what is recommended at the moment.
+	if d.Doubted && p != nil && d.Role != v1alpha1.RoleRollback && !p.GivenApproved && p.Attempt == 0 {
+		expect(&d.Disruption, f.Judge.Verdict(pods.Shape{Size: d.From}).Expected)
+	}
 	if d.Doubted && p != nil {
 		if d.Doubted = !rightSize(f, &d.Disruption, p); d.Doubted {
 			wrongSize(f, d, p)
@@ -86,7 +98,9 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 		}
 	}
 	if p == nil || p.Deleted() {
-		d.Outcome = model.Abandoned
+		if d.Outcome = model.Abandoned; handsOn && d.Attempt != 0 {
+			lose(f, d)
+		}
 		return
 	}
 	setDeadline(f, d, !p.Scheduled && outstays(f, d))
@@ -163,9 +177,8 @@ func awaitReplacement(f *model.Facts, d *model.Progress) {
 			fate = "detached"
 		}
 		d.Fail(model.Holdf(v1alpha1.ReasonNoReplacement, "pod %s was %s, and no replacement appeared within %v", d.Pod, fate, f.Config.ReplacementTimeout))
-		d.Good = d.From
-		if d.Unplaced {
-			d.Good = f.GoodSize()
+		if d.Good = f.Approved(); d.Attempt == 0 && d.WasReady {
+			d.Good = d.From
 		}
 	}
 }
@@ -191,12 +204,15 @@ func askedSince(d *model.Progress, since time.Time) bool {
 }
 
 // findReplacement returns the next new pod of the same owner and identity. One
-// that is being deleted already comes last.
+// that has taken the offer comes first, and one that is being deleted already last.
 func findReplacement(f *model.Facts, d *v1alpha1.Disruption) *pods.Pod {
 	var first *pods.Pod
 	for _, p := range f.Pods {
 		if p.Owner.UID != d.OwnerUID || p.Identity != d.Seat || !f.IsNew(p) || f.InFlight(p) {
 			continue
+		}
+		if d.Attempt != 0 && p.Attempt == d.Attempt {
+			return p
 		}
 		if first == nil || first.Terminating && !p.Terminating || first.Terminating == p.Terminating && p.Created.Before(first.Created) {
 			first = p

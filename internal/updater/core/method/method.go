@@ -49,6 +49,7 @@ var methods = []struct {
 	{v1alpha1.MethodResize, resize{}},
 	{v1alpha1.MethodSurge, surge{}},
 	{v1alpha1.MethodEvict, evict{}},
+	{v1alpha1.MethodAdopt, adopt{}},
 }
 
 // Of returns the method of that name, or nil.

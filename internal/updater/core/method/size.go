@@ -12,6 +12,9 @@ import (
 // rightSize accepts any size that was expected since the eviction, and one that
 // a later webhook has adjusted within the recommended range.
 func rightSize(f *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
+	if d.Attempt != 0 && p.GivenApproved {
+		return false
+	}
 	for _, to := range d.To {
 		if p.Has(to) {
 			expect(d, to)
@@ -24,8 +27,9 @@ func rightSize(f *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
 	if d.Role == v1alpha1.RoleRollback {
 		return false
 	}
-	// A follower may be admitted just after a failure beside it has pinned a size.
-	if pin := f.Stored.Pin; pin != nil && d.Role == v1alpha1.RoleFollower && p.Has(pin.Size) {
+	// A follower may be admitted just after a failure beside it has taken the size back.
+	if d.Role == v1alpha1.RoleFollower && p.Has(f.Approved()) {
+		expect(d, f.Approved())
 		return true
 	}
 	// Its old size is right only if the recommendation has come back to that.
@@ -40,8 +44,8 @@ const forgivenTrips = 1
 // wrongSize blames a replacement at once if no webhook has touched it. Otherwise
 // the webhook may know a recommendation that we have not seen yet, or never will.
 func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
-	if pin := f.Stored.Pin; pin.RollsBack() && d.Role == v1alpha1.RoleCanary && !f.Probes(&d.Disruption) && p.Has(pin.Size) {
-		// Another pod has failed first, so there is nothing left to try.
+	if d.Role == v1alpha1.RoleCanary && p.Has(f.Approved()) && (f.Stored.Rollback != nil && !f.Probes(&d.Disruption) || p.GivenApproved && f.Forbids(&d.Disruption)) {
+		// Another pod has failed first, or a person keeps the size, so there is nothing left to try.
 		d.Outcome = model.Abandoned
 		return
 	}
@@ -55,6 +59,9 @@ func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
 	mayBeRight := p.Sized && !f.Tripped() && d.VPAVersion != f.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
 	switch tests := f.TestsMismatch(&d.Disruption); {
 	case p.Sized && !d.Overdue(d.MismatchAt.Add(model.SecondTry)):
+	case d.Attempt != 0 && p.GivenApproved && (unwatched || f.Stored.Breaker.Trips <= forgivenTrips || f.Stored.Rollback != nil):
+		// A pod took the offer, and was refused or deleted before we saw it.
+		lose(f, d)
 	case mayBeRight && f.Standing() == model.Unconfirmed && !tests:
 		// It belongs to the same incident.
 		d.Outcome = model.Inconclusive
@@ -63,6 +70,13 @@ func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
 	default:
 		d.Fail(model.Holdf(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
 			p.Name, sizing.Describe(p.Size), sizing.Describe(model.Latest(&d.Disruption))))
+	}
+}
+
+// lose ends a canary that has cost a pod and shown nothing. The next waits as a probe would.
+func lose(f *model.Facts, d *model.Progress) {
+	if d.Outcome = model.Inconclusive; !f.Tripped() {
+		d.Events = append(d.Events, model.Event{Kind: model.CanaryLost, Pod: d.Pod})
 	}
 }
 

@@ -54,7 +54,7 @@ func overtaken(f *model.Facts, d *model.Progress, old *pods.Pod) string {
 		return "surge is turned off"
 	case f.Paused():
 		return "updates are paused"
-	case d.Role != v1alpha1.RoleRollback && f.Forbids(model.Latest(&d.Disruption)):
+	case d.Role != v1alpha1.RoleRollback && f.Forbids(&d.Disruption):
 		return "the size is held or frozen"
 	case f.World.Fault.Set(), f.Asked.Mistake != "", f.Namespace.Mistake != "", old.Mistake != "":
 		return "an annotation or the cluster's state is not understood"

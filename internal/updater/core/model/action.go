@@ -59,9 +59,8 @@ type Change struct {
 	// Size is what the pod or its replacement should have. For Unboost it holds
 	// only the containers whose boost is over.
 	Size v1alpha1.Size
-	// Instead is set for a Vet, whose dry run passes the pin. It is the size that
-	// is tried if the pod is refused.
-	Instead v1alpha1.Size
+	// Presized asks a Try to send the pod at that size, since the webhook does not give it yet.
+	Presized bool
 	// Holder is the Deployment that is to hold the pod during a surge. Replacement is
 	// the pod that has come up beside it, if any, for a Retire or an Undo.
 	Holder      pods.Owner
@@ -115,9 +114,7 @@ type Proof struct {
 	Misfit string
 	// Crowded says why the one node that it may use has no room for it now.
 	Crowded string
-	// InsteadPasses means that the refusal or the misfit does not hold for Instead.
-	InsteadPasses bool
-	Quotas        []Headroom
+	Quotas  []Headroom
 
 	// CannotSurge says why the pod cannot surge at all, and NoQuotaForBoth which quota refuses an extra pod.
 	CannotSurge, NoQuotaForBoth string

@@ -16,14 +16,14 @@ import (
 type Purpose int
 
 const (
-	// Update gives them the recommendation. The breaker is closed.
+	// Update gives them the proposal, or the size that a canary has had approved. The breaker is closed.
 	Update Purpose = iota
 	// Probe gives it to one of them. The breaker is half-open.
 	Probe
-	// Rollback gives them the pinned size. The breaker is open or half-open.
+	// Rollback gives them the approved size. The breaker is open or half-open.
 	Rollback
-	// Vet disrupts none. It asks whether a new pod would be refused at the recommendation.
-	Vet
+	// Await disrupts none. It offers the proposal to the next new pod.
+	Await
 )
 
 // Candidate is a pod that should change.
@@ -31,11 +31,15 @@ type Candidate struct {
 	Change
 	Cost
 	Role v1alpha1.Role
+	// Untried means that the size is not the approved one.
+	Untried bool
 	// Infeasible says why there is no Method.
 	Infeasible Hold
 	Priority   priority.PodPriority
 	// Proof is the trial pod's size once its preflight has passed.
 	Proof v1alpha1.Size
+	// Squeezed means that a quota may refuse its replacement until it has gone.
+	Squeezed bool
 }
 
 // Cost is what a method does to a pod.
@@ -86,23 +90,23 @@ func Cuts(from, to v1alpha1.Size) bool { return sizing.Shrinks(from, to, sizing.
 
 // TriesCut reports whether a disruption is the canary of such a change.
 func TriesCut(d *v1alpha1.Disruption) bool {
-	return d.Role == v1alpha1.RoleCanary && !d.Unplaced && Cuts(d.From, Latest(d))
+	return d.Role == v1alpha1.RoleCanary && d.Method != v1alpha1.MethodAdopt && !d.Unplaced && Cuts(d.From, Latest(d))
 }
 
 // Follows reports whether a canary has proven a change.
 func (f *Facts) Follows(c *Candidate) bool {
 	proven := f.Stored.Proven
-	return f.Purpose != Probe && proven != nil && proven.Method == c.Method && sizing.Near(proven.Size, c.Size, sizing.Significant)
+	return f.Purpose != Probe && !c.Untried && proven != nil && proven.Method == c.Method && sizing.Near(proven.Size, c.Size, sizing.Significant)
 }
 
 // WantsDryRun reports whether the flags and the VPA ask for preflight.
 func (f *Facts) WantsDryRun() bool { return f.Config.On(GuardDryRun) && !f.Asked.SkipPreflight }
 
 // NeedsProof holds for a rollback whatever the flags say: upstream's webhook
-// knows no pins, and would give the replacement the failed size again. So it does
+// knows no approved size, and would give the replacement the failed size again. So it does
 // for a surge, which the caches cannot tell to be possible.
 func (f *Facts) NeedsProof(c *Candidate) bool {
-	// A shadow stores no pin, so no dry run would get the size.
+	// Beside a shadow the webhook is upstream's, and no dry run would get the size.
 	if f.Config.Shadow && c.Replaces && f.Steers(c) {
 		return false
 	}
@@ -116,15 +120,17 @@ const SecondTry = 2 * time.Second
 // TrialKey names the pods for which a failed preflight speaks. With no owner it
 // speaks for the whole workload.
 type TrialKey struct {
-	Rollback   bool
+	Purpose    Purpose
 	owner      types.UID
 	node, size string
 }
 
 // TrialKeys returns the workload's key, and that of the pods like this one.
 func (f *Facts) TrialKeys(p *pods.Pod) (all, alike TrialKey) {
-	all = TrialKey{Rollback: f.Purpose == Rollback}
-	alike = TrialKey{Rollback: all.Rollback, owner: p.Owner.UID, size: sizing.Describe(p.Size)}
+	if f.Purpose != Probe {
+		all.Purpose = f.Purpose
+	}
+	alike = TrialKey{Purpose: all.Purpose, owner: p.Owner.UID, size: sizing.Describe(p.Size)}
 	if p.Owner.Kind == "DaemonSet" {
 		alike.node = p.Identity
 	}

@@ -26,7 +26,6 @@ type Config struct {
 	ReplacementTimeout time.Duration
 	CanarySoak         time.Duration
 	Probation          time.Duration
-	PinTTL             time.Duration
 	StaleAfter         time.Duration
 	MaxRestartsPerHour int
 
@@ -49,7 +48,7 @@ func Defaults() Config {
 		ReplacementTimeout: 10 * time.Minute,
 		CanarySoak:         30 * time.Second,
 		Probation:          time.Hour,
-		PinTTL:             5 * time.Minute,
+
 		StaleAfter:         10 * time.Second,
 		MaxRestartsPerHour: 4,
 		ProbeInitial:       5 * time.Minute,
@@ -58,19 +57,17 @@ func Defaults() Config {
 	}
 }
 
-// Guard names a safeguard. Most are gates, which their list names. The plugin
-// prints these names, so they stay as released.
+// Guard names a safeguard. Most are gates, which their list names. `explain` prints these names.
 type Guard string
 
 // The guards that a flag turns off.
 const (
-	GuardFreshCaches    Guard = "sight"
+	GuardFreshCaches    Guard = "caches"
 	GuardRollout        Guard = "rollout"
 	GuardDoNotDisrupt   Guard = "do-not-disrupt"
 	GuardProbation      Guard = "probation"
-	GuardArrivals       Guard = "arrivals"
 	GuardOrder          Guard = "order"
-	GuardMismatch       Guard = "doubt"
+	GuardMismatch       Guard = "mismatch"
 	GuardCanary         Guard = "canary"
 	GuardHourlyCap      Guard = "hourly-cap"
 	GuardImages         Guard = "images"
@@ -88,7 +85,7 @@ const (
 // lease, upstream's own limits, and what people have asked for by annotation.
 var BreakerGuards = []Guard{
 	GuardFreshCaches, GuardBreaker, GuardRollout, GuardProbation, GuardOrder, GuardMismatch, GuardCanary, GuardHourlyCap,
-	GuardDryRun, GuardVerification, GuardRollback, GuardSlowStart, GuardSharedBreakers, GuardShrinking, GuardImages, GuardArrivals,
+	GuardDryRun, GuardVerification, GuardRollback, GuardSlowStart, GuardSharedBreakers, GuardShrinking, GuardImages,
 }
 
 // On reports whether a guard is in force.

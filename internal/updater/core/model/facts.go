@@ -18,14 +18,14 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
 )
 
-// Facts is all that a stage of a step goes by. Of its methods only Steer, BarSurge and Uncount change it.
+// Facts is all that a stage of a step goes by.
 type Facts struct {
 	*Snapshot
 	State
 	Config *Config
 	Now    time.Time
 
-	// Judge hides the snapshot's. It goes by what policies and people make of the recommendation.
+	// Judge hides the snapshot's. It goes by the proposal.
 	Judge      *due.Judge
 	Mode       vpav1.UpdateMode
 	Asked      annotations.Controls
@@ -51,7 +51,7 @@ func NewFacts(cfg *Config, snap *Snapshot, state *State, now time.Time) Facts {
 	for _, p := range snap.Pods {
 		f.byUID[p.UID] = p
 	}
-	f.Steer()
+	f.Propose()
 	return f
 }
 
@@ -174,21 +174,13 @@ func (f *Facts) Settled(p *pods.Pod) bool {
 	return p.Sized && (!v.Changes || !v.Priority.OutsideRecommendedRange)
 }
 
-// Expected returns the size that a new pod of a shape gets, unless a rollback's pin stands in.
-func (f *Facts) Expected(shape pods.Shape) v1alpha1.Size {
-	if pin := f.Stored.Pin; pin != nil && !pin.RollsBack() {
-		return f.Judge.Pinned(pin.Size).Verdict(shape).Expected
-	}
-	return f.Judge.Verdict(shape).Expected
-}
-
-// Outgrown reports whether a pod waits for a node at a size that we gave, and a new
-// one would get a smaller size. The scheduler gets a moment first.
+// Outgrown reports whether a pod waits for a node at a size that we gave, and a smaller
+// one is proposed. The scheduler gets a moment first.
 func (f *Facts) Outgrown(p *pods.Pod, clock *Clock) bool {
 	if p.Scheduled || !p.Sized || !p.Live() {
 		return false
 	}
-	return fitsBetter(p, f.Expected(p.Shape)) && clock.Reached(p.Created.Add(SecondTry))
+	return fitsBetter(p, f.Judge.Verdict(p.Shape).Expected) && clock.Reached(p.Created.Add(SecondTry))
 }
 
 // Preempted names the pods that made room for one.
@@ -199,9 +191,6 @@ func (f *Facts) Preempted(p *pods.Pod) []string {
 	return f.Victims(p.UID)
 }
 
-// Guarding reports whether sizes are guarded that we do not cause. A shadow sets no pin.
-func (f *Facts) Guarding() bool { return f.Config.On(GuardArrivals) && !f.Config.Shadow }
-
 // ShrinkingStopped returns the hold of the breaker that stops the workload's shrinks, if one does.
 func (f *Facts) ShrinkingStopped() Hold {
 	g := &f.ShrinkGrant
@@ -209,14 +198,6 @@ func (f *Facts) ShrinkingStopped() Hold {
 		return Hold{}
 	}
 	return ShrinkingStopped(g.Message, g.Reason == v1alpha1.ReasonClusterBreakerOpen)
-}
-
-// Refusal returns why the recommended size is kept from new pods, once a second try has confirmed it.
-func (f *Facts) Refusal() Hold {
-	if w := &f.Memory.Vet; w.Confirmed && f.Stored.Pin.Is(v1alpha1.PinRefused) {
-		return w.Hold
-	}
-	return Hold{}
 }
 
 // BudgetsOf returns the budgets that select a pod.

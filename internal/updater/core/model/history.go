@@ -17,8 +17,8 @@ import (
 // These keep an EvictionBreaker small.
 const (
 	// HistoryKeptFor is how long a change is remembered.
-	HistoryKeptFor = 7 * 24 * time.Hour
-	mostChanges    = 4
+	HistoryKeptFor = 15 * 24 * time.Hour
+	mostChanges    = 6
 	maxEvidence    = 160
 )
 
@@ -30,19 +30,15 @@ func (f *Facts) record(s *v1alpha1.Status, e *Event) {
 	}
 	switch last := lastOf(s.History); {
 	case e.Kind == Landed && !continues(last, Latest(&e.Of)):
-		addChange(s, change(e.Of.At.Time, e.Of.From, Latest(&e.Of), v1alpha1.Road(e.Of.Method), begun))
-	case e.Kind == SizeArrived && !continues(last, e.Arrival.Spec) && e.Arrival.Created.After(last.At.Time) && !sizing.Near(f.GoodSize(), e.Arrival.Spec, sizing.Significant):
-		road := v1alpha1.RoadNewPod
-		if past := &f.Memory.Past; past.Owner != e.Arrival.Owner.UID && !e.Arrival.RunsOnce || past.Revision != e.Arrival.Revision {
-			road = v1alpha1.RoadDeploy
-		}
-		addChange(s, change(e.Arrival.Created, f.GoodSize(), e.Arrival.Given(f.GoodSize()), road, begun))
-	case e.Kind == Steered && s.PolicyPin.Is(v1alpha1.PinTakenBack) && (!f.TakenBack() || f.Stored.PolicyPin.Asked != s.PolicyPin.Asked):
+		addChange(s, change(e.Of.At.Time, e.Of.From, Latest(&e.Of), f.roadOf(&e.Of), begun))
+	case e.Kind == Raised && !sizing.Same(f.Stored.Approved.Size, s.Approved.Size):
+		addChange(s, change(f.Now, f.Stored.Approved.Size, s.Approved.Size, v1alpha1.RoadDeploy, begun))
+	case e.Kind == TakenBack:
 		settle(s, v1alpha1.OutcomeOnProbation, v1alpha1.OutcomeRolledBack)
-		back := change(f.Now, f.Running(), s.PolicyPin.Size, v1alpha1.RoadRollback, v1alpha1.OutcomeKept)
+		back := change(f.Now, f.Approved(), s.Approved.Size, v1alpha1.RoadRollback, v1alpha1.OutcomeKept)
 		back.Evidence = fmt.Sprintf("%.*s", maxEvidence, f.Asked.Hold.Reason)
 		addChange(s, back)
-	case e.Kind == Failed && e.Harm.Size != nil && (!s.Breaker.OpenedAt.Equal(&f.Stored.Breaker.OpenedAt) || s.Pin.RollsBack() && !f.Stored.Pin.RollsBack()):
+	case e.Kind == Failed && e.Harm.Size != nil && (!s.Breaker.OpenedAt.Equal(&f.Stored.Breaker.OpenedAt) || s.Rollback != nil && f.Stored.Rollback == nil):
 		f.recordHarm(s, e)
 	case e.Kind == SizeConvicted:
 		settle(s, v1alpha1.OutcomeSuspected, v1alpha1.OutcomeRolledBack)
@@ -51,13 +47,13 @@ func (f *Facts) record(s *v1alpha1.Status, e *Event) {
 	}
 	for i := range s.History {
 		switch c := &s.History[i]; {
-		case c.Outcome == v1alpha1.OutcomeSuspected && !s.Pin.Is(v1alpha1.PinExperiment):
+		case c.Outcome == v1alpha1.OutcomeSuspected && s.Experiment() == nil:
 			// An experiment that has ended with no conviction blames no size.
 			c.Outcome, c.Reason, c.Evidence = begun, "", ""
 		case c.Outcome == v1alpha1.OutcomeOnProbation && s.Probation == nil:
 			// Its probation was cut short by harm, perhaps of a later change.
 			c.Outcome = v1alpha1.OutcomeRolledBack
-			if s.Pin == nil || names(c.To, s.Pin.Size, sizing.Rounding) {
+			if s.Rollback == nil || names(c.To, s.Approved.Size, sizing.Rounding) {
 				c.Outcome = v1alpha1.OutcomeKept
 			}
 		}
@@ -66,7 +62,7 @@ func (f *Facts) record(s *v1alpha1.Status, e *Event) {
 
 func (f *Facts) recordHarm(s *v1alpha1.Status, e *Event) {
 	if !continues(lastOf(s.History), e.Harm.Size) {
-		at, from, road := e.Of.At.Time, e.Of.From, v1alpha1.Road(e.Of.Method)
+		at, from, road := e.Of.At.Time, e.Of.From, f.roadOf(&e.Of)
 		if e.Harm.Late {
 			at, from, road = e.Harm.Born, e.Harm.Good, v1alpha1.RoadNewPod
 		}
@@ -74,10 +70,21 @@ func (f *Facts) recordHarm(s *v1alpha1.Status, e *Event) {
 	}
 	last := lastOf(s.History)
 	last.Outcome, last.Reason, last.Evidence = v1alpha1.OutcomeFailed, e.Harm.Why.Reason, fmt.Sprintf("%.*s", maxEvidence, e.Harm.Why.Message)
-	if s.Pin.Is(v1alpha1.PinExperiment) {
+	if s.Experiment() != nil {
 		last.Outcome = v1alpha1.OutcomeSuspected
-	} else if s.Pin.RollsBack() {
+	} else if s.Rollback != nil {
 		last.Outcome = v1alpha1.OutcomeRolledBack
+	}
+}
+
+func (f *Facts) roadOf(d *v1alpha1.Disruption) v1alpha1.Road {
+	switch p := f.Pod(d.Replacement); {
+	case d.Method != v1alpha1.MethodAdopt:
+		return v1alpha1.Road(d.Method)
+	case d.WasReady, p != nil && p.RunsOnce:
+		return v1alpha1.RoadNewPod
+	default:
+		return v1alpha1.RoadDeploy
 	}
 }
 
@@ -153,10 +160,21 @@ func EarlierSize(history []v1alpha1.Change, asked string) (v1alpha1.Size, error)
 		size, err := sizing.Parse(text)
 		if err == nil && len(size) == len(wanted) && !slices.ContainsFunc(wanted, func(w v1alpha1.ContainerSize) bool {
 			c, known := sizing.Container(size, cmp.Or(w.Name, size[0].Name))
-			return !known || c.Requests != w.Requests || w.Name == "" && len(size) > 1
+			return !known || !sizing.Same(v1alpha1.Size{c}, v1alpha1.Size{{Name: c.Name, Requests: w.Requests, Limits: w.Limits}}) || w.Name == "" && len(size) > 1
 		}) {
 			return size, nil
 		}
 	}
-	return nil, fmt.Errorf("the workload has not run well at %.64q in the last week", asked)
+	return nil, fmt.Errorf("the workload has not run well at %.64q in the last 15 days", asked)
+}
+
+// LastKept returns the last size in a history that has done no harm, or nil.
+func LastKept(history []v1alpha1.Change) v1alpha1.Size {
+	last := lastOf(history)
+	text := last.To
+	if failed(last) {
+		text = last.From
+	}
+	size, _ := sizing.Parse(text)
+	return size
 }

@@ -139,7 +139,7 @@ type Progress struct {
 	// Events are for the workload.
 	Events []Event
 	// Outcome is set if the disruption has ended, Evidence if it has failed, and
-	// Good, the size to go back to, if the new size is the cause.
+	// Good, the size to approve again, if the new size is the cause.
 	Outcome  Outcome
 	Evidence string
 	Good     v1alpha1.Size
@@ -167,7 +167,9 @@ func Grace(d *v1alpha1.Disruption) time.Duration {
 
 // Counted reports whether a disruption takes a slot and counts toward the hourly
 // cap. Replacing a pod that the failed size has broken costs nothing.
-func Counted(d *v1alpha1.Disruption) bool { return d.Role != v1alpha1.RoleRollback || d.WasReady }
+func Counted(d *v1alpha1.Disruption) bool {
+	return d.Method != v1alpha1.MethodAdopt && (d.Role != v1alpha1.RoleRollback || d.WasReady)
+}
 
 // Uncount takes a disruption that disrupted nothing off the hourly count.
 func (s *State) Uncount(d *v1alpha1.Disruption) {

@@ -123,21 +123,7 @@ type World struct {
 	// Fault is set while the cluster's own EvictionBreaker is not understood.
 	Fault Hold
 	Pause annotations.Request
-	// Heartbeat says whether a pin can hang on the updater's Lease.
-	Heartbeat Heartbeat
 }
-
-// Heartbeat is what becomes of the updater's Lease.
-type Heartbeat int
-
-const (
-	// HeartbeatUnknown leaves each pin as it is. It ends when a webhook is heard from.
-	HeartbeatUnknown Heartbeat = iota
-	// HeartbeatHeeded means that it is written, and every webhook follows it.
-	HeartbeatHeeded
-	// HeartbeatUnheeded means that one of these fails, so each pin is renewed by itself.
-	HeartbeatUnheeded
-)
 
 // Hold is a reason not to go on. The zero value is none.
 type Hold struct {

@@ -29,9 +29,11 @@ type Memory struct {
 	GrowthAtTry ledger.Footprint
 
 	// LastRound is when pods were last chosen; InRound is set while they are being proven.
-	LastRound           time.Time
-	InRound             bool
-	LastRetry, LiftedAt time.Time
+	LastRound time.Time
+	InRound   bool
+	LastRetry time.Time
+	// ServedAt is when the webhook was last given something else to serve.
+	ServedAt time.Time
 	// LiveAtCheck is how many pods there were when the target was last read.
 	LiveAtCheck int
 	// Newest is the creation time of the youngest pod that a preflight has answered.
@@ -50,11 +52,6 @@ type Memory struct {
 	Counts    map[types.UID]Counts
 	Witnesses map[types.UID]Witness
 
-	// Vet paces the dry runs of a size that has been refused, or is Unvetted: its last brought no answer.
-	Vet      Wait
-	Unvetted bool
-	Past     Past
-
 	Surge   SurgeMemory
 	Checked Checked
 }
@@ -69,7 +66,7 @@ type Counts struct {
 	SharedAt time.Time
 }
 
-// Witness is what has been seen of a pod at the size that an experiment has pinned.
+// Witness is what has been seen of a pod at the size that an experiment has gone back to.
 type Witness struct {
 	// First is the pod as it was when it was first Ready there.
 	First *pods.Pod
@@ -99,7 +96,7 @@ type RefusedResize struct {
 // far ahead were written by a wrong clock, and are brought back within reach.
 func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 	s := State{Stored: *stored.DeepCopy()}
-	s.Stored.ClosedPin = nil
+
 	pull := func(t *time.Time, ahead time.Duration) {
 		if limit := now.Add(ahead); t.After(limit) {
 			*t = limit
@@ -146,12 +143,8 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 		s.Memory.Surge.BarredUntil = now.Add(cfg.PreflightMax)
 	}
 	// A failed preflight stays reported until a new one passes.
-	switch failed := (Wait{Hold: Hold{Reason: s.Stored.Reason, Message: s.Stored.Message}, Confirmed: true}); {
-	case !fromPreflight(s.Stored.Reason):
-	case s.Stored.Pin.Is(v1alpha1.PinRefused):
-		s.Memory.Vet = failed
-	default:
-		s.Memory.Failed = map[TrialKey]Wait{{}: failed}
+	if failed := (Wait{Hold: Hold{Reason: s.Stored.Reason, Message: s.Stored.Message}, Confirmed: true}); fromPreflight(s.Stored.Reason) {
+		s.Memory.Failed = map[TrialKey]Wait{{}: failed, {Purpose: Await}: failed}
 	}
 	return s
 }
@@ -161,7 +154,7 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 func (s *State) Claim() ledger.Claim {
 	claim := ledger.Claim{Fault: FaultOf(&s.Stored)}
 	for _, d := range s.Stored.Disruptions {
-		if d.ReadyAt.IsZero() {
+		if d.ReadyAt.IsZero() && d.Method != v1alpha1.MethodAdopt {
 			claim.Slots++
 			claim.Growth = claim.Growth.Plus(ledger.FootprintOf(Latest(&d)))
 		}

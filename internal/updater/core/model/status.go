@@ -30,8 +30,8 @@ func Summarize(s *v1alpha1.Status, hold Hold, now time.Time) {
 	case (hold.Reason == v1alpha1.ReasonNamespaceBreakerOpen || hold.Reason == v1alpha1.ReasonShrinkingStopped) && !open.Set():
 		open = hold
 	}
-	if s.Pin.RollsBack() {
-		rolledBack = Holdf(v1alpha1.ReasonRolledBack, "new pods get %s, the last size that worked", sizing.Describe(s.Pin.Size))
+	if s.Rollback != nil {
+		rolledBack = Holdf(v1alpha1.ReasonRolledBack, "new pods get %s, the last size that worked", sizing.Describe(s.Approved.Size))
 	}
 	setCondition(s, v1alpha1.ConditionOpen, &open, now)
 	setCondition(s, v1alpha1.ConditionBlocked, &blocked, now)
@@ -61,13 +61,14 @@ func AtRest(s *v1alpha1.Status) bool {
 	rest := *s
 	if rest.State == v1alpha1.StateClosed {
 		rest.Format, rest.State, rest.History, rest.Conditions = 0, "", nil, nil
+		rest.Approved, rest.Offer, rest.UnmanagedSince = nil, nil, metav1.Time{}
 	}
 	return reflect.ValueOf(&rest).Elem().IsZero()
 }
 
 // Alarmed reports whether a breaker is open, and people are told so.
 func Alarmed(s *v1alpha1.Status) bool {
-	return !s.Breaker.RetryAt.IsZero() && (s.Pin == nil || !s.Pin.Quiet)
+	return !s.Breaker.RetryAt.IsZero() && (s.Experiment() == nil || !s.Experiment().Quiet)
 }
 
 func setCondition(s *v1alpha1.Status, kind string, hold *Hold, now time.Time) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/policy"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -54,19 +53,8 @@ func (w *Workload) Conflict() Hold {
 		"set respectHPA in a ResizePolicy, or leave %[2]s out of controlledResources", contested[0].HPA, contested[0].Resource)
 }
 
-// Unsteered returns the judge of the recommendation itself.
-func (f *Facts) Unsteered() *due.Judge { return f.Snapshot.Judge }
-
-// Steer has Judge go by the pin of policies and people, as the webhook does.
-func (f *Facts) Steer() { f.Judge = f.Unsteered().Steered(f.Stored.PolicyPin, f.Declared) }
-
-// Steers reports whether that pin gives a candidate another size than the recommendation would.
-func (f *Facts) Steers(c *Candidate) bool {
-	return f.Stored.PolicyPin != nil && !sizing.Same(c.Size, f.Unsteered().Verdict(c.Pod.Shape).Expected)
-}
-
 // TakenBack reports whether a person's rollback decides the size.
-func (f *Facts) TakenBack() bool { return f.Stored.PolicyPin.Is(v1alpha1.PinTakenBack) }
+func (f *Facts) TakenBack() bool { return f.Stored.Approved != nil && f.Stored.Approved.Asked != "" }
 
 // Urgent reports whether a change passes every window, freeze and check.
 func (f *Facts) Urgent(c *Candidate) bool {
@@ -78,16 +66,17 @@ func (f *Facts) Mends(c *Candidate) bool {
 	return c.Rescues() || slices.ContainsFunc(f.RecentOOMKills(c.Pod), c.addsMemoryTo)
 }
 
-// Running returns the size that most of the pods run at, or nil if there is none. Pods
-// that are well count first, and among equals the oldest.
-func (f *Facts) Running() v1alpha1.Size {
+// Running returns the size that most of the pods run at, or nil if there is none, and whether
+// one of them is well. Those count first, and among equals the oldest. A canary does not count.
+func (f *Facts) Running() (_ v1alpha1.Size, well bool) {
 	type share struct {
 		oldest    *pods.Pod
 		well, all int
 	}
 	var shares []share
 	for _, p := range f.Pods {
-		if !p.Live() || len(p.Boosts) > 0 || !p.Scheduled {
+		succeeded := p.RunsOnce && p.Phase == corev1.PodSucceeded
+		if d := f.DisruptionOf(p.UID); !p.Live() && !succeeded || len(p.Boosts) > 0 || !p.Scheduled || f.InFlight(p) && (d == nil || d.Method == v1alpha1.MethodResize) {
 			continue
 		}
 		i := slices.IndexFunc(shares, func(s share) bool { return sizing.Same(s.oldest.Size, p.Size) })
@@ -95,7 +84,7 @@ func (f *Facts) Running() v1alpha1.Size {
 			i, shares = len(shares), append(shares, share{oldest: p})
 		}
 		s := &shares[i]
-		if s.all++; p.Ready {
+		if s.all++; f.Healthy(p) || succeeded {
 			s.well++
 		}
 		if p.Created.Before(s.oldest.Created) {
@@ -103,12 +92,12 @@ func (f *Facts) Running() v1alpha1.Size {
 		}
 	}
 	if shares == nil {
-		return nil
+		return nil, false
 	}
 	most := slices.MaxFunc(shares, func(a, b share) int {
 		return cmp.Or(cmp.Compare(a.well, b.well), cmp.Compare(a.all, b.all), b.oldest.Created.Compare(a.oldest.Created))
-	}).oldest
-	return most.Given(most.Size)
+	})
+	return most.oldest.Given(most.oldest.Size), most.well > 0
 }
 
 // Pause returns the hold of a pause of the cluster, the namespace or the VPA, if there is one.
@@ -130,30 +119,51 @@ func PauseOf(cluster, namespace, vpa annotations.Request, namespaceName string, 
 	}
 }
 
-// Fixed returns the hold of a person or a freeze that keeps the size, if one does.
-func (f *Facts) Fixed() Hold {
-	switch pin, asked := f.Stored.PolicyPin, f.Asked.Hold; {
-	case pin.Is(v1alpha1.PinTakenBack):
+// Held returns the hold of a person who keeps the size, if one does.
+func (f *Facts) Held() Hold {
+	switch asked := f.Asked.Hold; {
+	case f.TakenBack():
 		asked.Until = time.Time{}
-		return Holdf(v1alpha1.ReasonHeld, "the size was taken back to %s, and is held until it is released%s", sizing.Describe(pin.Size), asked.Terms())
-	case pin.Is(v1alpha1.PinHeld):
-		return Holdf(v1alpha1.ReasonHeld, "the size is held at %s%s", sizing.Describe(pin.Size), asked.Terms()).Till(asked.Until)
+		return Holdf(v1alpha1.ReasonHeld, "the size was taken back to %s, and is held until it is released%s", sizing.Describe(f.Approved()), asked.Terms())
+	case asked.Active(f.Now):
+		return Holdf(v1alpha1.ReasonHeld, "the size is held at %s%s", sizing.Describe(f.Approved()), asked.Terms()).Till(asked.Until)
+	default:
+		return Hold{}
 	}
-	if frozen, _ := f.Policies.Frozen(f.Now); frozen != nil {
-		return ClosedBy(frozen, 0)
-	}
-	if f.Stored.PolicyPin.Is(v1alpha1.PinFrozen) && f.PoliciesHidden {
-		return Holdf(v1alpha1.ReasonFrozen, "a policy that you cannot read freezes the size")
-	}
-	return Hold{}
 }
 
-// Forbids reports whether a hold or a freeze stands against a change to a size that is under way.
-func (f *Facts) Forbids(size v1alpha1.Size) bool {
-	if pin := f.Stored.PolicyPin; pin.Exact() {
-		return !sizing.Same(pin.Size, size)
+// Fixed returns that, or else the hold of a freeze.
+func (f *Facts) Fixed() Hold {
+	hold := f.Held()
+	if frozen, _ := f.Policies.Frozen(f.Now); frozen != nil && !hold.Set() {
+		return ClosedBy(frozen, 0)
 	}
-	return f.Asked.Hold.Active(f.Now)
+	return hold
+}
+
+// Mistake returns the hold of an annotation that is not understood. It may be a request to stop.
+func (f *Facts) Mistake() Hold {
+	mistake := func(on, what string) Hold {
+		if what == "" {
+			return Hold{}
+		}
+		return Holdf(v1alpha1.ReasonInvalidAnnotation, "on %s, %s", on, what)
+	}
+	hold := cmp.Or(f.World.Fault, mistake("the VPA", f.Asked.Mistake), mistake("namespace "+f.VPA.Namespace, f.Namespace.Mistake))
+	if f.Misplaced != "" {
+		hold = cmp.Or(hold, Hold{Reason: v1alpha1.ReasonInvalidAnnotation, Message: f.Misplaced})
+	}
+	for _, p := range f.Pods {
+		if p.Mistake != "" && p.Live() {
+			hold = cmp.Or(hold, mistake("pod "+p.Name, p.Mistake))
+		}
+	}
+	return hold
+}
+
+// Forbids reports whether a hold or a freeze stands against a change that is under way.
+func (f *Facts) Forbids(d *v1alpha1.Disruption) bool {
+	return (f.Held().Set() || f.Fixed().Set() && (d.WasReady || d.Method == v1alpha1.MethodAdopt)) && !sizing.Same(f.Approved(), Admitted(d))
 }
 
 // ClosedBy returns the hold of a window or a freeze, for something that takes a given time.

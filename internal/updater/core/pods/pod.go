@@ -41,6 +41,9 @@ type Pod struct {
 	// Generation counts the changes of the spec, from Kubernetes 1.33.
 	Generation int64
 
+	// Attempt is that of the offer that it has taken, or 0.
+	Attempt int64
+
 	Phase corev1.PodPhase
 	// Spec is the size asked for. It differs from Size during a resize.
 	Spec        v1alpha1.Size
@@ -58,9 +61,9 @@ type Pod struct {
 	// Unreported means that some container has no status, and Unmeasured that some
 	// status lacks the resources, so that Size is only what was asked for.
 	Unreported, Unmeasured bool
-	// Sized means that the pod carries the mark of a VPA webhook.
-	Sized        bool
-	DoNotDisrupt bool
+	// Sized means that the pod carries the mark of a VPA webhook, and GivenApproved that ours gave it the approved size.
+	Sized, GivenApproved bool
+	DoNotDisrupt         bool
 	// RunsOnce means that its containers are not always restarted, so that it can succeed.
 	RunsOnce bool
 	// Expendable means that its priority is negative: it is there to be preempted.

@@ -1,7 +1,9 @@
 package pods
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"unique"
 
@@ -56,12 +58,13 @@ func Trim(in *corev1.Pod) *Pod {
 	case "StatefulSet":
 		p.Identity = in.Name
 	case "DaemonSet":
-		p.Identity = boundNode(in)
+		p.Identity = cmp.Or(in.Spec.NodeName, sizing.BoundNode(in.Spec.Affinity))
 	case "Deployment":
 		if name, uid, _ := strings.Cut(in.Annotations[annotations.DetachedFrom], "/"); uid != "" && p.Owner.NamesReplicaSet(name, p.Labels) {
 			p.Holder, p.Owner = new(p.Owner), Owner{APIVersion: p.Owner.APIVersion, Kind: "ReplicaSet", Name: name, UID: types.UID(uid)}
 		}
 	}
+	p.ReadMark(in.Annotations[annotations.Given])
 	p.readContainers(in)
 	p.readOwnResources(in)
 	p.Frame = sizing.FrameOf(in)
@@ -79,22 +82,6 @@ func (p *Pod) ShareSize(other *Pod) {
 	if other != nil && slices.Equal(p.Size, other.Size) && slices.Equal(p.Spec, other.Spec) {
 		p.Size, p.Spec = other.Size, other.Spec
 	}
-}
-
-// boundNode returns a DaemonSet pod's node, which its affinity names from birth.
-func boundNode(in *corev1.Pod) string {
-	a := in.Spec.Affinity
-	if in.Spec.NodeName != "" || a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return in.Spec.NodeName
-	}
-	for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-		for _, field := range term.MatchFields {
-			if field.Key == metav1.ObjectNameField && len(field.Values) == 1 {
-				return field.Values[0]
-			}
-		}
-	}
-	return ""
 }
 
 func sizeOf(name string, r corev1.ResourceRequirements) v1alpha1.ContainerSize {
@@ -186,4 +173,12 @@ func resizeState(c corev1.PodCondition) ResizeState {
 	default:
 		return ResizeNone
 	}
+}
+
+// ReadMark takes our webhook's mark, while p is being made.
+func (p *Pod) ReadMark(mark string) {
+	if attempt, canary := strings.CutPrefix(mark, annotations.GivenCanary); canary {
+		p.Attempt, _ = strconv.ParseInt(attempt, 10, 64) // anything else is no attempt
+	}
+	p.GivenApproved = mark == annotations.GivenApproved
 }

@@ -150,6 +150,18 @@ func (s *suspect) goodSize(sig *signal, container string) v1alpha1.Size {
 	return nil
 }
 
+// takenBack returns the approved size with the good value of each resource that a finding blames.
+func (found *finding) takenBack(approved v1alpha1.Size) v1alpha1.Size {
+	return sizing.Map(approved, func(container string, name corev1.ResourceName, a sizing.Amount) sizing.Amount {
+		good := sizing.AmountOf(found.good, container, name)
+		if cmp.Or(found.container, container) == container && sizing.Only(found.good, container) != nil &&
+			found.blames(good.Size(container, name), a.Size(container, name), sizing.Rounding) {
+			return good
+		}
+		return a
+	})
+}
+
 // Reasons returns those for which a signal can open a breaker.
 func Reasons() (reasons []v1alpha1.Reason) {
 	for _, s := range signals {
@@ -170,46 +182,43 @@ func signalOf(reason v1alpha1.Reason) *signal {
 // Helps reports whether the recommendation has left the size that opened the
 // breaker, in the direction that the cause calls for.
 func Helps(f *model.Facts) bool {
-	sig, failed, pin := signalOf(f.Stored.Breaker.Cause), f.Stored.Breaker.Failed, f.Stored.Pin
+	sig, failed := signalOf(f.Stored.Breaker.Cause), f.Stored.Breaker.Failed
 	if sig == nil {
 		return false
 	}
 	expected := f.Judge.Verdict(pods.Shape{Size: failed}).Expected
 	switch {
-	// A hold or a freeze keeps the pinned size, and that is no news of the recommendation.
-	case pin != nil && f.Stored.PolicyPin.Exact() && sizing.Same(pin.Size, expected):
-		return false
 	case sig.reason != v1alpha1.ReasonCheckFailed:
 		return sig.blames(expected, failed, sizing.Significant)
 	// A check blames any change, so what helps is the way back.
-	case pin != nil && sizing.Shrinks(pin.Size, failed, sizing.Rounding):
+	case sizing.Shrinks(f.Approved(), failed, sizing.Rounding):
 		return sizing.Shrinks(expected, failed, sizing.Significant)
 	default:
-		return pin != nil && sizing.Grows(expected, failed, sizing.Significant)
+		return sizing.Grows(expected, failed, sizing.Significant)
 	}
 }
 
 // Doomed reports whether a pod has the kind of size that opened the breaker. It may
 // run well for now, and is next.
-func Doomed(f *model.Facts, p *pods.Pod, pinned v1alpha1.Size) bool {
+func Doomed(f *model.Facts, p *pods.Pod, approved v1alpha1.Size) bool {
 	sig := signalOf(f.Stored.Breaker.Cause)
 	switch {
 	case byCheck(f):
 		// No pod is down, so one that serves has to be the witness.
-		return model.TemplateOf(p) == f.Stored.Pin.Template && f.Stored.Disruptions == nil && Witnesses(f) == nil
-	case sig == nil || f.Stored.Pin.Is(v1alpha1.PinExperiment):
+		return model.TemplateOf(p) == f.Stored.Experiment().Template && f.Stored.Disruptions == nil && Witnesses(f) == nil
+	case sig == nil || f.Stored.Experiment() != nil:
 		return false
 	case sig.growth:
 		// It gives the room back.
-		return len(f.Preempted(p)) > 0 && sig.blames(pinned, p.Size, sizing.Rounding)
+		return len(f.Preempted(p)) > 0 && sig.blames(approved, p.Size, sizing.Rounding)
 	default:
-		return sig.until != untilVerified && sig.blames(pinned, p.Size, sizing.Rounding)
+		return sig.until != untilVerified && sig.blames(approved, p.Size, sizing.Rounding)
 	}
 }
 
 // ShrinkFault returns the harm that counts toward the cluster's breaker for shrinking.
 func ShrinkFault(s *v1alpha1.Status) ledger.Fault {
-	grew := s.Breaker.Cause == v1alpha1.ReasonCheckFailed && (s.Pin == nil || !sizing.Shrinks(s.Pin.Size, s.Breaker.Failed, sizing.Rounding))
+	grew := s.Breaker.Cause == v1alpha1.ReasonCheckFailed && (s.Rollback == nil || !sizing.Shrinks(s.Approved.Size, s.Breaker.Failed, sizing.Rounding))
 	if sig := signalOf(s.Breaker.Cause); sig != nil && !sig.growth && !grew && model.Alarmed(s) {
 		return ledger.Fault{At: s.Breaker.OpenedAt.Time, Cause: s.Breaker.Cause}
 	}

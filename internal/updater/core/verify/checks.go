@@ -25,14 +25,14 @@ func planSurvey(f *model.Facts, soaked *model.Progress, clock *model.Clock) *mod
 	switch on := f.Stored.Probation; {
 	case checks == nil:
 	case soaked != nil:
-		s = surveyOf(f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, soaked.Pod, soaked.At.Time)
+		s = surveyOf(f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, oldPod(soaked), soaked.At.Time)
 	case hasCanary:
 		return nil
 	case byCheck(f):
 		s = experimentSurvey(f, clock)
-	case on != nil && f.Now.Before(on.Until.Time) && !f.Stored.Pin.RollsBack():
+	case on != nil && f.Now.Before(on.Until.Time) && f.Stored.Rollback == nil:
 		watched := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !onProbation(f, on, p) })
-		s = surveyOf(f, model.InProbation, soakedPods(f, watched, clock), f.WayBack(on), on.OldPod, on.Since.Time)
+		s = surveyOf(f, model.InProbation, soakedPods(f, watched, clock), on.From, on.OldPod, on.Since.Time)
 		if s == nil && m.Verdict == model.ChecksUnanswered {
 			// The loss of the pod that was asked about is no answer, and no ground for another canary.
 			return nil
@@ -50,10 +50,19 @@ func planSurvey(f *model.Facts, soaked *model.Progress, clock *model.Clock) *mod
 	return s
 }
 
+// oldPod names the pod that a canary has replaced, if any.
+func oldPod(d *model.Progress) string {
+	if d.Method == v1alpha1.MethodAdopt {
+		return ""
+	}
+	return d.Pod
+}
+
 func experimentSurvey(f *model.Facts, clock *model.Clock) *model.Survey {
-	pin := f.Stored.Pin
 	alone := surveyOf(f, model.OnWitness, soakedPods(f, Witnesses(f), clock), nil, "", time.Time{})
-	suspects := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return model.TemplateOf(p) != pin.Template || p.Has(pin.Size) })
+	suspects := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool {
+		return model.TemplateOf(p) != f.Stored.Experiment().Template || p.Has(f.Approved())
+	})
 	both := surveyOf(f, model.BesideWitness, soakedPods(f, suspects, clock), nil, "", time.Time{})
 	if alone == nil || both == nil {
 		return alone
@@ -76,7 +85,7 @@ func checkedExperiment(f *model.Facts) (model.Event, bool) {
 
 // byCheck reports whether an experiment is under way that a check has begun.
 func byCheck(f *model.Facts) bool {
-	return f.Stored.Pin.Is(v1alpha1.PinExperiment) && f.Stored.Breaker.Cause == v1alpha1.ReasonCheckFailed
+	return f.Stored.Experiment() != nil && f.Stored.Breaker.Cause == v1alpha1.ReasonCheckFailed
 }
 
 // soakedPods leaves out those that are still warming up.
@@ -147,7 +156,7 @@ func weighCheck(s *model.Survey, check *policy.Check, r model.Comparison, wasSha
 	case gone && wasShared && s.Occasion != model.OnWitness:
 		return model.ChecksPassed, "", true
 	// With nothing to compare with, an experiment follows.
-	case s.Occasion != model.AfterSoak && (s.Old == nil || gone && r.Old.Empty):
+	case s.Old == nil, s.Occasion != model.AfterSoak && gone && r.Old.Empty:
 		return model.ChecksFailed, why, s.Occasion == model.OnWitness
 	case r.Old.Problem != "":
 		return model.ChecksUnanswered, why + ", and has no answer for the old size: " + r.Old.Problem, wasShared

@@ -12,10 +12,10 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// watchExperiment judges a size by how the template that failed fares at the pinned one.
+// watchExperiment judges a size by how the template that failed fares at the approved one.
 func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
-	pin, b := f.Stored.Pin, &f.Stored.Breaker
-	if !pin.Is(v1alpha1.PinExperiment) {
+	experiment, b := f.Stored.Experiment(), &f.Stored.Breaker
+	if experiment == nil {
 		f.Memory.Witnesses = nil
 		return model.Event{}, false
 	}
@@ -45,12 +45,12 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	if well {
 		return model.Event{Kind: model.SizeConvicted}, true
 	}
-	gone := !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return model.TemplateOf(p) == pin.Template })
+	gone := !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return model.TemplateOf(p) == experiment.Template })
 	sig := signalOf(b.Cause)
 	switch plain := sig != nil && !sig.common && !sig.growth && !byCheck(f); {
 	case gone && f.Stored.Disruptions == nil && f.Missing() == 0 && !plain:
 		return model.Event{Kind: model.SizeCleared}, true
-	case pin.Quiet && plain && !slices.ContainsFunc(witnesses, placed) && f.Stored.Disruptions == nil &&
+	case experiment.Quiet && plain && !slices.ContainsFunc(witnesses, placed) && f.Stored.Disruptions == nil &&
 		(f.Untouchable() || clock.Reached(b.OpenedAt.Add(f.Config.CanarySoak+model.CallTimeout))):
 		return model.Event{Kind: model.AlarmRaised}, true
 	default:
@@ -60,12 +60,12 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 
 func placed(p *pods.Pod) bool { return p.Scheduled && !p.Rejected }
 
-// failsToo reports whether a pod at the pinned size shows a signal of harm.
+// failsToo reports whether a pod at the approved size shows a signal of harm.
 func failsToo(f *model.Facts, p, first *pods.Pod, clock *model.Clock) bool {
 	began := f.Stored.Breaker.OpenedAt.Time
 	s := &suspect{
-		Pod: p, base: &pods.Pod{}, ran: f.Now.Sub(began), earlier: []v1alpha1.Size{f.Stored.Pin.Size},
-		usual: f.Memory.Past.Usual, watched: throughProbation, overdue: downTooLong(f, p, began, clock),
+		Pod: p, base: &pods.Pod{}, ran: f.Now.Sub(began), earlier: []v1alpha1.Size{f.Approved()},
+		usual: f.Stored.Experiment().Usual, watched: throughProbation, overdue: downTooLong(f, p, began, clock),
 	}
 	if p.Generation > 1 {
 		// It was resized, and what it did until it was Ready again may be the failed size's doing.
@@ -82,18 +82,18 @@ func failsToo(f *model.Facts, p, first *pods.Pod, clock *model.Clock) bool {
 	return found != nil && found.reason.State() == v1alpha1.StateOpen && (!found.growth || cause != nil && cause.growth)
 }
 
-// Witnesses returns the pods of an experiment's template that have got the pinned size since it began.
+// Witnesses returns the pods of an experiment's template that have got the approved size since it began.
 func Witnesses(f *model.Facts) (found []*pods.Pod) {
-	pin := f.Stored.Pin
-	if !pin.Is(v1alpha1.PinExperiment) {
+	experiment := f.Stored.Experiment()
+	if experiment == nil {
 		return nil
 	}
 	for _, p := range f.Pods {
-		since := p.Generation > 1 || !p.Created.Before(pin.Born.Time)
-		pinned := !f.Judge.Pinned(pin.Size).Verdict(p.Shape).Changes && !p.Resizing()
+		since := p.Generation > 1 || !p.Created.Before(experiment.Born.Time)
+		approved := !f.AtApproved(p.Shape).Changes && !p.Resizing()
 		// Each run of a CronJob has an owner of its own.
-		same := model.TemplateOf(p) == pin.Template || p.RunsOnce
-		if since && same && pinned && !p.Terminating && !f.Unreachable(p) && p.Down().End != pods.EndedByCluster {
+		same := model.TemplateOf(p) == experiment.Template || p.RunsOnce
+		if since && same && approved && !p.Terminating && !f.Unreachable(p) && p.Down().End != pods.EndedByCluster {
 			found = append(found, p)
 		}
 	}

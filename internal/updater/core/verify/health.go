@@ -71,13 +71,15 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 	if d.ReadyAt.IsZero() {
 		d.ReadyAt = metav1.NewTime(f.Now)
 	}
-	if d.Role == v1alpha1.RoleCanary && f.Policies.Checks() != nil && f.Stored.Pin.RollsBack() && !f.Probes(&d.Disruption) {
+	if d.Role == v1alpha1.RoleCanary && f.Policies.Checks() != nil && f.Stored.Rollback != nil && !f.Probes(&d.Disruption) {
 		// Another pod has given the answer, and the rollback must not wait for a check that may never.
 		d.Outcome = model.Abandoned
 		return
 	}
 	suspected := !f.Memory.Counts[p.UID].SuspectAt.IsZero() && found == nil
-	if succeeded || d.Reached(d.ReadyAt.Add(soak(f, d))) && !suspected && (d.Role != v1alpha1.RoleCanary || watchedForASoak(f, d)) {
+	// The next run of a job is all that there is to judge.
+	mustSucceed := d.Method == v1alpha1.MethodAdopt && p.RunsOnce
+	if succeeded || !mustSucceed && d.Reached(d.ReadyAt.Add(soak(f, d))) && !suspected && (d.Role != v1alpha1.RoleCanary || watchedForASoak(f, d)) {
 		m := &f.Memory.Checked
 		d.Soaked = !succeeded && d.Role == v1alpha1.RoleCanary && !f.TakenBack() && f.Policies.Checks() != nil &&
 			(!m.Says(model.ChecksPassed, model.AfterSoak, p.UID) || m.Answered.At.Before(d.ReadyAt.Time))
@@ -101,15 +103,18 @@ func suspectOf(f *model.Facts, d *model.Progress) *suspect {
 		usual:   d.Usual, comparable: d.WasReady && p.Revision == d.Revision, earlier: []v1alpha1.Size{d.From},
 		check: checkOf(f, p, model.AfterSoak, d.At.Time),
 	}
-	// The size that it had may not have proven itself either.
-	if d.Unplaced {
-		s.earlier = []v1alpha1.Size{f.GoodSize()}
+	// The approved size may not have proven itself either, and the old pod may have had another.
+	if approved := f.Approved(); f.Stored.Rollback != nil {
+		s.earlier, s.comparable = []v1alpha1.Size{approved, d.From}, p.Revision == d.Revision
+	} else if d.Unplaced {
+		s.earlier = []v1alpha1.Size{approved}
+	} else if !sizing.Same(approved, model.Admitted(&d.Disruption)) && approved != nil {
+		s.earlier = []v1alpha1.Size{approved, d.From}
 	}
-	if pin := f.Stored.Pin; pin.RollsBack() {
-		s.earlier, s.comparable = []v1alpha1.Size{pin.Size, s.earlier[0]}, p.Revision == d.Revision
-	} else if on := f.Stored.Probation; on != nil && sizing.GainsMemory(d.From, on.From, sizing.Rounding) && p.Scheduled && !p.Rejected {
-		s.earlier = []v1alpha1.Size{on.From, s.earlier[0]}
+	if on := f.Stored.Probation; on != nil && f.Stored.Rollback == nil && (d.Unplaced || sizing.GainsMemory(d.From, on.From, sizing.Rounding) && p.Scheduled && !p.Rejected) {
+		s.earlier = append(s.earlier, on.From)
 	}
+	s.comparable = s.comparable || d.Method == v1alpha1.MethodAdopt
 	return s
 }
 
@@ -117,32 +122,39 @@ func suspectOf(f *model.Facts, d *model.Progress) *suspect {
 func judge(f *model.Facts, d *model.Progress, s *suspect, found *finding) {
 	why := model.Hold{Reason: found.reason, Message: found.text}
 	switch down := !s.Ready || !s.Live(); {
-	case d.Role == v1alpha1.RoleRollback && f.Stored.Pin.Is(v1alpha1.PinExperiment):
+	case d.Role == v1alpha1.RoleRollback && f.Stored.Experiment() != nil:
 		// The experiment has its own verdict.
 		if found.reason.State() == v1alpha1.StateOpen {
 			d.Outcome = model.Inconclusive
 		}
-	// The pin that this pod was to get is gone, and nobody waits for it.
+	// The rollback is over, and nobody waits for this pod.
 	case d.Role == v1alpha1.RoleRollback && !f.Tripped():
 		d.Outcome = model.Inconclusive
 	case found.good != nil:
 		d.Fail(why)
-		d.Good = found.good
+		d.Good = found.takenBack(f.Approved())
 	// The size that fails is the one that worked, or the probe of a size that failed
 	// has nothing to be compared with.
 	case found.reason.State() == v1alpha1.StateOpen && down &&
-		(d.Role == v1alpha1.RoleRollback || f.Stored.Pin == nil && signalOf(f.Stored.Breaker.Cause) != nil):
+		(d.Role == v1alpha1.RoleRollback || f.Stored.Rollback == nil && signalOf(f.Stored.Breaker.Cause) != nil):
 		d.Fail(why)
 	case !down:
+	case d.Method == v1alpha1.MethodAdopt && s.Live() && !f.Tripped():
+		// It would only be adopted again.
+		d.Stall = failing(found)
 	// There is nothing to learn from a pod that was ended, was failing before, has a
 	// new template, or is about to be mended, or is left to an experiment or a rollback.
-	case !s.Live() && !s.failed(), !d.WasReady && !f.Tripped(), f.RollingOut && s.Revision != d.Revision, f.Stored.Pin.Is(v1alpha1.PinExperiment),
-		f.Stored.Pin.RollsBack() && d.Role != v1alpha1.RoleRollback && !f.Probes(&d.Disruption),
+	case !s.Live() && !s.failed(), d.Method == v1alpha1.MethodAdopt, !d.WasReady && !f.Tripped(), f.RollingOut && s.Revision != d.Revision, f.Stored.Experiment() != nil,
+		f.Stored.Rollback != nil && d.Role != v1alpha1.RoleRollback && !f.Probes(&d.Disruption),
 		found.reason == v1alpha1.ReasonOOMKilled && lowersMemory(f.Judge.Verdict(s.Shape).Expected, s.Size, sizing.Rounding):
 		d.Outcome = model.Inconclusive
 	default:
-		d.Stall = model.Holdf(v1alpha1.ReasonReplacementFailing, "%s. Its size is not the cause, and the update waits until it is Ready", found.text)
+		d.Stall = failing(found)
 	}
+}
+
+func failing(found *finding) model.Hold {
+	return model.Holdf(v1alpha1.ReasonReplacementFailing, "%s. Its size is not the cause, and the update waits until it is Ready", found.text)
 }
 
 // soak is how long a pod must stay Ready.

@@ -11,22 +11,20 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// watchProbation looks for a size that fails after it was verified, or that nobody has verified.
+// watchProbation looks for a size that fails after it was verified.
 func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
-	on := f.Probation()
+	on := f.Stored.Probation
 	if on == nil {
 		return model.Event{}, false
 	}
 	watched := throughProbation
 	if clock.Reached(on.Until.Time) {
 		watched = untilStarted
-		if f.Stored.Probation == nil || f.SeesAllPods() && !startUnproven(f) {
-			return model.Event{Kind: model.ProbationEnded}, f.Stored.Probation != nil
+		if f.SeesAllPods() && !startUnproven(f) {
+			return model.Event{Kind: model.ProbationEnded}, true
 		}
 	}
-	back := f.WayBack(on)
-	// A rollback deals with the failed size, but its pin may be what is on probation.
-	if pin := f.Stored.Pin; pin.Is(v1alpha1.PinExperiment) || pin.RollsBack() && !sizing.Shrinks(back, pin.Size, sizing.Rounding) {
+	if f.Stored.Experiment() != nil {
 		return model.Event{}, false
 	}
 	for _, p := range f.Pods {
@@ -37,11 +35,12 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		s.watched = watched
 		found, _ := examine(f, s, clock)
 		// A pod may preempt at any size, so it takes clear growth.
-		if found == nil || found.good == nil || found.growth && (f.Tripped() || !sizing.Grows(back, p.Size, sizing.Significant)) {
+		if found == nil || found.good == nil || found.growth && (f.Tripped() || !sizing.Grows(on.From, p.Size, sizing.Significant)) {
 			continue
 		}
-		if found.growth && on.From == nil && fitsElsewhere(f, p) {
-			// This size runs, and the template's may never have.
+		good := found.takenBack(f.Approved())
+		if f.Stored.Rollback != nil && sizing.Same(f.Approved(), good) {
+			// The rollback deals with it.
 			continue
 		}
 		if found.reason == v1alpha1.ReasonUnschedulable && f.Stored.Recent != nil && fitsElsewhere(f, p) {
@@ -50,7 +49,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		}
 		// Started is by the same clock as the evidence, and Created is not.
 		at := cmp.Or(found.at, f.Now)
-		harm := model.Harm{Why: model.Holdf(found.reason, "%s, during probation", found.text), Size: p.Size, Good: back, Late: true, Born: p.Created}
+		harm := model.Harm{Why: model.Holdf(found.reason, "%s, during probation", found.text), Size: p.Size, Good: good, Late: true, Born: p.Created, Usual: on.Usual}
 		if !found.growth {
 			harm.After = max(min(at.Sub(p.Started), at.Sub(on.Since.Time), f.Config.Probation), 0)
 		}
@@ -58,7 +57,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 			if f.Config.On(model.GuardRollback) {
 				harm.Template = model.TemplateOf(p)
 			} else if found.common || found.growth {
-				// With no pin, no experiment can tell.
+				// With no rollback, no experiment can tell.
 				continue
 			}
 		}
@@ -70,7 +69,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 // onProbation reports whether what a pod shows may be held against its size.
 func onProbation(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod) bool {
 	over := !p.Live() && (p.Rejected || p.Created.Before(on.Since.Truncate(time.Second)) && p.Down().End != pods.EvictedForMemory && !restartedSince(p, on.Since.Time))
-	if p.Deleted() || over || f.Verifying(p) || f.Unreachable(p) || sizing.Same(f.WayBack(on), p.Size) {
+	if p.Deleted() || over || f.Verifying(p) || f.Unreachable(p) || sizing.Same(on.From, p.Size) {
 		return false
 	}
 	// A pod that no webhook has sized, and nobody has resized, has its template's size.
@@ -92,12 +91,11 @@ func lateSuspect(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod, clock *mod
 		counts.Base = p
 		model.Put(&f.Memory.Counts, p.UID, counts)
 	}
-	back := f.WayBack(on)
 	return &suspect{
 		Pod: p, check: checkOf(f, p, model.InProbation, on.Since.Time), since: on.Since.Time, ran: min(f.Now.Sub(on.Since.Time), f.Now.Sub(p.Created)),
-		earlier: []v1alpha1.Size{back}, usual: on.Usual, patience: f.Config.ReplacementTimeout, overdue: downTooLong(f, p, on.Since.Time, clock),
-		// A pod that runs once fails for many reasons, and most pods of a busy cluster are a little smaller than the last.
-		comparable: (p.Live() || ranAtBoth(on, p)) && (f.Stored.Probation != nil || model.Cuts(back, p.Size)),
+		earlier: []v1alpha1.Size{on.From}, usual: on.Usual, patience: f.Config.ReplacementTimeout, overdue: downTooLong(f, p, on.Since.Time, clock),
+		// A pod that runs once fails for many reasons.
+		comparable: p.Live() || ranAtBoth(on, p),
 	}
 }
 

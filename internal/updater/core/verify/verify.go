@@ -36,6 +36,10 @@ type Findings struct {
 func Run(f model.Facts) (model.State, Findings) {
 	f.State = f.Clone()
 	found := Findings{Clock: f.Clock()}
+	if d := adopted(&f); d != nil {
+		f.Stored.Disruptions = append(f.Stored.Disruptions, *d)
+		f.Take(model.Event{Kind: model.Offered})
+	}
 	var ended []types.UID
 	var soaked *model.Progress
 	for i := range f.Stored.Disruptions {
@@ -53,7 +57,7 @@ func Run(f model.Facts) (model.State, Findings) {
 		f.Stored.Disruptions[i] = d.Disruption
 		model.Put(&f.Memory.Tracks, d.UID, d.Track)
 		for _, e := range append(d.Events, ending(&f, &d)...) {
-			f.Stored = f.After(e)
+			f.Take(e)
 		}
 		if over {
 			ended = append(ended, d.UID)
@@ -65,15 +69,15 @@ func Run(f model.Facts) (model.State, Findings) {
 		f.Stored.Seen = f.Watermark()
 	}
 	if p := f.Stored.Proven; p != nil && (f.RollingOut || found.Reached(p.Until.Time)) {
-		f.Stored = f.After(model.Event{Kind: model.ProofLapsed})
+		f.Take(model.Event{Kind: model.ProofLapsed})
 	}
-	watchArrivals(&f)
+
 	for _, watch := range []func(*model.Facts, *model.Clock) (model.Event, bool){watchExperiment, watchProbation} {
 		if e, ok := watch(&f, &found.Clock); ok {
-			f.Stored = f.After(e)
+			f.Take(e)
 		}
 	}
-	f.Memory.Past, found.Survey = remember(&f), planSurvey(&f, soaked, &found.Clock)
+	found.Survey = planSurvey(&f, soaked, &found.Clock)
 	trying := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(&d) })
 	switch t := f.Stored.Trial; {
 	case t == nil:
@@ -81,7 +85,7 @@ func Run(f model.Facts) (model.State, Findings) {
 		found.Survived = []ledger.Landing{{StartedAt: t.Since.Time, Admitted: true}}
 		fallthrough
 	case f.Failing().Set(), f.CheckHold().Set() && found.Reached(t.Until.Time), f.TargetHidden() && found.Reached(t.Until.Add(f.Config.ReplacementTimeout)):
-		f.Stored = f.After(model.Event{Kind: model.TrialEnded})
+		f.Take(model.Event{Kind: model.TrialEnded})
 	}
 	return f.State, found
 }
@@ -98,6 +102,9 @@ func (found *Findings) note(f *model.Facts, d *model.Progress) {
 	}
 	if d.ReadEvents {
 		found.Checks = append(found.Checks, model.Change{Pod: d.Subject})
+	}
+	if d.Method == v1alpha1.MethodAdopt {
+		return
 	}
 	if slices.ContainsFunc(d.Events, func(e model.Event) bool { return e.Kind == model.Landed }) {
 		found.Landed = append(found.Landed, ledger.Landing{StartedAt: d.At.Time, Admitted: method.Of(d.Method).Replaces()})
@@ -174,9 +181,18 @@ func (found *Findings) undo(f *model.Facts, d *model.Progress) bool {
 // ending returns what a disruption's outcome means for its workload.
 func ending(f *model.Facts, d *model.Progress) []model.Event {
 	harm := model.Harm{Why: model.Hold{Reason: v1alpha1.Reason(d.Outcome), Message: d.Evidence}, Size: model.Latest(&d.Disruption), Good: d.Good}
+	p, unsure := d.Subject, []v1alpha1.Reason{v1alpha1.ReasonUnschedulable, v1alpha1.ReasonNeverReady}
+	if p != nil && d.Method == v1alpha1.MethodAdopt && (!d.WasReady || slices.Contains(unsure, harm.Why.Reason)) {
+		// No pod of ours was well in its place a moment ago.
+		harm.Template, harm.Born, harm.Usual = model.TemplateOf(p), p.Created, d.Usual
+	}
 	switch {
 	case d.Outcome == model.Verified:
-		return []model.Event{{Kind: model.Passed, Of: d.Disruption}}
+		passed := model.Event{Kind: model.Passed, Of: d.Disruption, Size: model.Admitted(&d.Disruption)}
+		if p != nil {
+			passed.Size = p.Given(passed.Size)
+		}
+		return []model.Event{passed}
 	case d.Outcome != "" && d.Evidence == "" && d.GivenUp == "" && d.Role == v1alpha1.RoleCanary && f.Standing() == model.HalfOpen:
 		return []model.Event{{Kind: model.ProbeLost}}
 	case d.Evidence == "":

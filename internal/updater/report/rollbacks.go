@@ -7,45 +7,47 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // byPerson is the cause of a rollback that no harm has begun.
 const byPerson = "Person"
 
-// pin reports a rollback's pin, and the pods that it cannot reach. The other pins come with a hold.
-func (r *Reporter) pin(vpa *vpav1.VerticalPodAutoscaler, w *workload, before *v1alpha1.Status, d *decide.Decision, tripped bool) {
+// rollback reports a size that is taken back, and the pods that this cannot reach.
+func (r *Reporter) rollback(vpa *vpav1.VerticalPodAutoscaler, w *workload, before *v1alpha1.Status, d *decide.Decision, tripped bool) {
 	after, name := &d.State.Stored, keyOf(vpa).String()
-	switch pin := after.Pin; {
-	case pin.RollsBack() && (!before.Pin.RollsBack() || tripped && !before.Pin.Quiet):
-		size := sizing.Describe(pin.Size)
+	if after.Approved == nil {
+		return
+	}
+	size, was := sizing.Describe(after.Approved.Size), ptr.Deref(before.Approved, v1alpha1.Approved{})
+	switch again := tripped && model.Alarmed(before); {
+	case after.Rollback != nil && (before.Rollback == nil || again):
 		kind, message := corev1.EventTypeWarning, "New pods get "+size+", the last size that worked."
-		if pin.Quiet {
+		if !model.Alarmed(after) {
 			kind, message = corev1.EventTypeNormal, "New pods get "+size+", to see whether the size is why "+after.Breaker.Message+"."
 		}
-		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", pin.Cause)
+		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", after.Breaker.Cause)
 		r.event(vpa, kind, v1alpha1.ReasonRolledBack, message)
-	case before.Pin.Is(v1alpha1.PinExperiment) && pin == nil && after.Probation != nil &&
-		(after.Probation.Cleared == before.Pin.Template || before.Breaker.Cause == v1alpha1.ReasonCheckFailed):
+	case before.Experiment() != nil && after.Rollback == nil && after.Probation != nil &&
+		(after.Probation.Cleared == before.Experiment().Template || before.Breaker.Cause == v1alpha1.ReasonCheckFailed):
 		r.log.Info("Size cleared", "vpa", name, "reason", v1alpha1.ReasonSizeCleared)
 		r.event(vpa, corev1.EventTypeNormal, v1alpha1.ReasonSizeCleared,
-			"No pod of that template runs well at "+sizing.Describe(before.Pin.Size)+" either, so the size is not blamed. New pods get the recommendation again.")
+			"No pod of that template runs well at "+sizing.Describe(was.Size)+" either, so the size is not blamed. New pods get "+size+".")
 	}
-
-	if pin := after.Pin; pin.RollsBack() && !pin.Quiet && (!before.Pin.RollsBack() || before.Pin.Quiet || tripped) {
+	if after.Rollback != nil && model.Alarmed(after) && (before.Rollback == nil || tripped) {
 		r.counters.rollbacks.WithLabelValues(string(after.Breaker.Cause)).Inc()
 	}
-	if pin, was := after.PolicyPin, before.PolicyPin; pin.Is(v1alpha1.PinTakenBack) && (!was.Is(pin.Cause) || was.Asked != pin.Asked) {
-		size := sizing.Describe(pin.Size)
+	if asked := after.Approved.Asked; asked != "" && asked != was.Asked {
 		r.counters.rollbacks.WithLabelValues(byPerson).Inc()
-		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", pin.Cause)
+		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", byPerson)
 		r.event(vpa, corev1.EventTypeNormal, v1alpha1.ReasonRolledBack, "Pods get "+size+", as the annotation "+v1alpha1.AnnotationRollback+" asks.")
 	}
-
-	if !after.Pin.RollsBack() {
+	if after.Rollback == nil {
 		w.broken = nil
 	}
 	// A pod that crashes is Ready now and then, and is named once.
@@ -54,6 +56,6 @@ func (r *Reporter) pin(vpa *vpav1.VerticalPodAutoscaler, w *workload, before *v1
 		w.broken = slices.Compact(slices.Sorted(slices.Values(append(w.broken[max(len(w.broken)-50*most, 0):], d.Broken...))))
 		r.event(vpa, corev1.EventTypeWarning, v1alpha1.ReasonRollbackNeedsDeletion, fmt.Sprintf(
 			"The rollback may not touch the pods that are failing (%d). To give them %s, run: kubectl delete pod -n %s %s",
-			len(d.Broken), sizing.Describe(after.Pin.Size), vpa.Namespace, strings.Join(d.Broken[:min(len(d.Broken), most)], " ")))
+			len(d.Broken), size, vpa.Namespace, strings.Join(d.Broken[:min(len(d.Broken), most)], " ")))
 	}
 }

@@ -1,0 +1,89 @@
+// Package record reads an EvictionBreaker for both servers: what it gives a new pod, and what earlier releases have stored.
+package record
+
+import (
+	"cmp"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+)
+
+// Pins is where format 1 kept the sizes that stood in for the recommendation. The first that is set was in force.
+type Pins struct {
+	Pin       *pin `json:"pin,omitempty"`
+	ClosedPin *pin `json:"closedPin,omitempty"`
+	PolicyPin *pin `json:"policyPin,omitempty"`
+}
+
+type pin struct {
+	Size     v1alpha1.Size `json:"size"`
+	Cause    string        `json:"cause,omitempty"`
+	Declared v1alpha1.Size `json:"declared,omitempty"`
+	Stalled  bool          `json:"stalled,omitempty"`
+	Template string        `json:"template,omitempty"`
+	Born     metav1.Time   `json:"born,omitzero"`
+	Quiet    bool          `json:"quiet,omitempty"`
+	Asked    string        `json:"asked,omitempty"`
+}
+
+var (
+	ofSize = jsonscan.Path{"requests": nil, "limits": nil}
+	sizes  = jsonscan.Path{"size": ofSize, "declared": ofSize}
+	// Quantities are those that decide what a new pod gets, in any format. Check them before they are decoded.
+	Quantities = jsonscan.Path{"status": {"approved": sizes, "offer": sizes, "pin": sizes, "closedPin": sizes, "policyPin": sizes}}
+)
+
+// Approved returns the size of the pin that was in force, or nil.
+func (p Pins) Approved() *v1alpha1.Approved {
+	pin := cmp.Or(p.Pin, p.ClosedPin, p.PolicyPin)
+	if pin == nil {
+		return nil
+	}
+	// Under a pin, limits followed the template's ratio.
+	a := &v1alpha1.Approved{Declared: pin.Declared, Size: sizing.Map(pin.Size, func(_ string, _ corev1.ResourceName, a sizing.Amount) sizing.Amount {
+		return sizing.Amount{Request: a.Request}
+	})}
+	if pin.Cause == "Limited" {
+		// It held only a part of the template's size.
+		a.Declared = nil
+	}
+	if p.PolicyPin != nil {
+		a.Asked = p.PolicyPin.Asked
+	}
+	return a
+}
+
+// storedAs maps the causes of a breaker that format 1 kept in status.reason to what it had in their place.
+var storedAs = map[v1alpha1.Reason]v1alpha1.Reason{
+	v1alpha1.ReasonMemoryPressure:    v1alpha1.ReasonOOMKilled,
+	v1alpha1.ReasonStartFailed:       v1alpha1.ReasonOOMKilled,
+	v1alpha1.ReasonResizeRefused:     v1alpha1.ReasonOOMKilled,
+	v1alpha1.ReasonPreemptedOthers:   v1alpha1.ReasonUnschedulable,
+	v1alpha1.ReasonReadinessFlapping: v1alpha1.ReasonCrashLoop,
+	v1alpha1.ReasonCheckFailed:       v1alpha1.ReasonCrashLoop,
+}
+
+// Migrate returns a status of format 1 in today's terms. Its Format stays, since it has yet to be written.
+func Migrate(s v1alpha1.Status, pins Pins) (v1alpha1.Status, error) {
+	for _, pin := range []*pin{pins.Pin, pins.ClosedPin, pins.PolicyPin} {
+		if pin != nil && len(pin.Size) == 0 {
+			return s, errors.New("a pin needs a size")
+		}
+	}
+	if cause, ok := storedAs[s.Reason]; ok && cause == s.Breaker.Cause {
+		s.Breaker.Cause = s.Reason
+	}
+	s.Approved = pins.Approved()
+	if pin := pins.Pin; pin != nil {
+		s.Rollback = &v1alpha1.Rollback{Stalled: pin.Stalled}
+		if pin.Cause == "Experiment" {
+			s.Rollback.Experiment = &v1alpha1.Experiment{Template: pin.Template, Born: pin.Born, Quiet: pin.Quiet}
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,248 @@
+package model
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
+)
+
+const (
+	// provenFor is how long a canary speaks for the rest while none follows it.
+	provenFor = 15 * time.Minute
+	// trialSoaks is how many soaks a trial lasts.
+	trialSoaks = 5
+)
+
+// Take is the transition function. Nothing else in a step writes a workload's approved size,
+// offer, breaker, rollback, proof, probation, trial, mismatch or history.
+func (f *Facts) Take(e Event) {
+	s := f.after(&e)
+	f.record(s, &e)
+	if was := &f.Stored; !reflect.DeepEqual(was.Offer, s.Offer) || was.Approved != nil && s.Approved != nil && !slices.Equal(was.Approved.Size, s.Approved.Size) {
+		f.Memory.ServedAt = f.Now
+	}
+	f.Stored = *s
+	f.Propose()
+}
+
+func (f *Facts) after(e *Event) *v1alpha1.Status {
+	s, now := f.Stored.DeepCopy(), metav1.NewTime(f.Now)
+	b := &s.Breaker
+	switch e.Kind {
+	case Landed:
+		s.Probation = f.probationAfter(s.Probation, &e.Of)
+		if TriesCut(&e.Of) && f.Config.On(GuardShrinking) {
+			s.Trial = &v1alpha1.Trial{Since: e.Of.At, Until: metav1.NewTime(f.Now.Add(trialSoaks * f.Config.CanarySoak))}
+		}
+	case TrialEnded:
+		s.Trial = nil
+	case SizeConvicted:
+		s.Rollback = &v1alpha1.Rollback{}
+		f.endProbationIfUndone(s)
+	case SizeCleared:
+		f.clear(s)
+	case AlarmRaised:
+		s.Rollback.Experiment.Quiet = false
+	case Passed:
+		f.pass(s, &e.Of, e.Size)
+	case Failed:
+		f.trip(s, e.Harm)
+	case RollbackFailed:
+		s.Proven = nil
+		// An experiment stalls too: no pod came up at the approved size, which clears no size.
+		if r := s.Rollback; r != nil {
+			ledger.StoreBreaker(b, f.Breaker().Trip(f.Now, f.Config.ProbeBackoff(), f.Noise))
+			b.Message, r.Stalled = fmt.Sprintf("the rollback failed too: %.*s", maxMessage, e.Harm.Why.Message), true
+			// One pod may have been admitted just before the rollback. After a whole wait, no verdict is in sight.
+			if r.Experiment != nil && !f.Now.Before(f.Stored.Breaker.RetryAt.Time) {
+				r.Experiment.Quiet = false
+			}
+		}
+	case ProbeLost:
+		// It is no new failure, so OpenedAt stays.
+		b.Trips++
+		b.RetryAt = metav1.NewTime(f.Now.Add(f.Config.ProbeBackoff().Wait(b.Trips, f.Noise)))
+	case MismatchSeen, CanaryLost:
+		// It counts as a trip, so that it costs no more pods than an open breaker.
+		s.Doubt = &v1alpha1.Doubt{At: now, Pod: e.Pod, Lost: e.Kind == CanaryLost}
+		b.Trips, b.ClosedAt, b.Reset = b.Trips+1, now, f.Asked.Reset
+	case MismatchLapsed:
+		s.Doubt = nil
+	case ProofLapsed:
+		s.Proven = nil
+	case ProbationEnded:
+		s.Probation = nil
+	case RecommendationMoved:
+		ledger.StoreBreaker(b, f.Breaker().ProbeEarly(f.Now))
+	case WaitEnded:
+		s.Rollback.Stalled = false
+	case NothingDue:
+		f.close(s)
+	case QuietSpellPassed:
+		*b = v1alpha1.Breaker{}
+	case Reset:
+		*b, s.Rollback, s.Doubt, s.Recent = v1alpha1.Breaker{}, nil, nil, nil
+		if s.Probation != nil {
+			s.Probation.Since = now
+		}
+	case RollbackOff:
+		s.Rollback = nil
+	case Recorded, TakenBack:
+		s.Approved = &e.Approved
+		if p := s.Probation; p != nil && p.From == nil {
+			p.From = e.Approved.Declared
+		}
+	case Raised:
+		// A cut of it waits, and nothing takes it back.
+		s.Approved = &e.Approved
+		s.Probation = f.probationFrom(s.Probation, e.Approved.Size, now)
+		s.Probation.From, s.Probation.To = sizing.Larger(s.Probation.From, e.Approved.Size), e.Approved.Size
+	case Offered:
+		s.Offer = e.Offer
+	case Unmanaged:
+		s.UnmanagedSince = now
+	case Managed:
+		s.UnmanagedSince = metav1.Time{}
+	case Forgotten:
+		*s = v1alpha1.Status{History: s.History, Disruptions: s.Disruptions}
+	}
+	return s
+}
+
+// approve gives new pods a size from now on.
+func (f *Facts) approve(s *v1alpha1.Status, size v1alpha1.Size) {
+	if a := s.Approved; a != nil && !sizing.Same(a.Size, size) {
+		a.Size, a.Since = sizing.Merged(a.Size, size), metav1.NewTime(f.Now)
+	}
+}
+
+// probationFrom starts or lengthens probation.
+func (f *Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since metav1.Time) *v1alpha1.Probation {
+	if f.ProbationEnds().IsZero() {
+		p = &v1alpha1.Probation{Since: since, From: from, To: from}
+	}
+	p.Until = metav1.NewTime(f.Now.Add(f.Config.Probation))
+	return p
+}
+
+// probationAfter is that for a disruption whose pod has turned Ready.
+func (f *Facts) probationAfter(p *v1alpha1.Probation, d *v1alpha1.Disruption) *v1alpha1.Probation {
+	if !f.Config.On(GuardProbation) || f.Config.Probation <= 0 {
+		return p
+	}
+	from := d.From
+	if !sizing.Same(f.Approved(), Admitted(d)) {
+		from = f.Approved()
+	}
+	// A size that was failing is none to go back to.
+	if !d.WasReady && d.Method != v1alpha1.MethodAdopt {
+		from = sizing.Larger(from, Latest(d))
+	}
+	if p = f.probationFrom(p, from, d.At); f.ProbationEnds().IsZero() {
+		p.Usual = d.Usual
+		// A pod's name stays out of the status unless a check may ask about it.
+		if f.Policies.Checks() != nil && d.Method != v1alpha1.MethodAdopt {
+			p.OldPod = d.Pod
+		}
+	}
+	const most = 8
+	if template := Template(d.OwnerUID, d.Revision); d.WasReady && !slices.Contains(p.Templates, template) {
+		p.Templates = append(p.Templates[max(len(p.Templates)+1-most, 0):], template)
+	}
+	// Of the sizes that worked, the one with the most memory is the safest way back.
+	if p.To = Latest(d); sizing.GainsMemory(p.From, from, sizing.Rounding) {
+		p.From = from
+	}
+	return p
+}
+
+// endProbationIfUndone keeps it only for what a rollback has left of the change.
+func (f *Facts) endProbationIfUndone(s *v1alpha1.Status) {
+	if s.Probation != nil && (s.Rollback == nil || !sizing.Shrinks(s.Probation.From, s.Approved.Size, sizing.Rounding)) {
+		s.Probation = nil
+	}
+}
+
+func (f *Facts) pass(s *v1alpha1.Status, d *v1alpha1.Disruption, size v1alpha1.Size) {
+	if d.Role != v1alpha1.RoleFollower {
+		s.Proven = &v1alpha1.Proven{Method: d.Method, Size: size}
+	}
+	if s.Proven != nil {
+		s.Proven.Until = metav1.NewTime(f.Now.Add(provenFor))
+	}
+	if f.TestsMismatch(d) {
+		s.Doubt = nil
+	}
+	// Another pod may have been harmed meanwhile, or a person have asked us to stop.
+	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
+		s.Approved.OutOfRatio = s.Approved.OutOfRatio && sizing.Same(s.Approved.Size, size)
+		f.approve(s, size)
+	}
+	if f.Probes(d) {
+		f.close(s)
+	}
+}
+
+// trip opens the breaker, and approves the good size again if there is one.
+func (f *Facts) trip(s *v1alpha1.Status, h Harm) {
+	s.Proven = nil
+	if h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
+		s.Trial = nil
+	}
+	if !f.Config.On(GuardBreaker) {
+		return
+	}
+	b, was := &s.Breaker, f.Breaker()
+	s.Doubt = nil
+	rollsBack := h.Good != nil && s.Approved != nil && f.Config.On(GuardRollback) && (s.Rollback == nil || h.Late || !sizing.Same(f.Approved(), h.Good))
+	// The first cause stands, unless this one is what a rollback must go by, or
+	// must stop the rescues that the hourly cap lets through.
+	if was.State(f.Now) != breaker.Open || rollsBack || f.Capped() {
+		ledger.StoreBreaker(b, was.Trip(f.Now, f.Config.ProbeBackoff(), f.Noise))
+		b.Cause, b.Message, b.Failed, b.Reset = h.Why.Reason, fmt.Sprintf("%.*s", maxMessage, h.Why.Message), h.Size, f.Asked.Reset
+	}
+	if rollsBack {
+		s.Rollback = &v1alpha1.Rollback{}
+		if h.Template != "" {
+			s.Rollback.Experiment = &v1alpha1.Experiment{Template: h.Template, Born: metav1.NewTime(h.Born), Quiet: !f.Tripped(), Suspect: s.Approved.Size, Usual: h.Usual}
+		}
+		if !sizing.Same(f.Approved(), h.Good) {
+			f.approve(s, h.Good)
+		}
+	}
+	if h.Late {
+		b.FailedAfterSeconds = int32(h.After.Seconds())
+	}
+	if h.Late && s.Experiment() == nil {
+		f.endProbationIfUndone(s)
+	}
+}
+
+// clear ends an experiment as if the breaker had not opened. Probation goes on for other templates.
+func (f *Facts) clear(s *v1alpha1.Status) {
+	f.approve(s, s.Experiment().Suspect)
+	if s.Probation == nil {
+		s.Probation = f.probationFrom(nil, s.Approved.Size, metav1.NewTime(f.Now))
+	}
+	// Pods that fail a check at both sizes still run, and are still watched.
+	if s.Probation.Until = metav1.NewTime(f.Now.Add(f.Config.Probation)); s.Breaker.Cause != v1alpha1.ReasonCheckFailed {
+		s.Probation.Cleared = s.Experiment().Template
+	}
+	f.close(s)
+	if s.Breaker.Trips <= 1 {
+		s.Breaker = v1alpha1.Breaker{}
+	}
+}
+
+func (f *Facts) close(s *v1alpha1.Status) {
+	s.Breaker, s.Rollback = v1alpha1.Breaker{}, nil
+	ledger.StoreBreaker(&s.Breaker, f.Breaker().Close(f.Now))
+}
