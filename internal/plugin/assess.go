@@ -118,12 +118,12 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 	w.Misplaced, w.PoliciesHidden = cmp.Or(w.Misplaced, object.Misplaced), a.policiesHidden
 	snapshot := &model.Snapshot{Workload: w, World: a.world, Damage: object.Damage}
 	snapshot.Grant, snapshot.ShrinkGrant = a.grants.of(key, now)
-	found := &assessment{object: object, decision: decide.Decision{State: model.Resume(&a.cfg.Policy, &object.Status, now)}}
+	found := &assessment{object: object, decision: decide.Decision{State: model.Resume(a.cfg.Policy, object.Status, now)}}
 	d := &found.decision
 	var result model.Result
 	const mostSteps = 12
 	for range mostSteps {
-		*d, result = decide.Step(&a.cfg.Policy, snapshot, &d.State, result, now), model.Result{}
+		*d, result = decide.Step(&a.cfg.Policy, snapshot, d.State, result, now), model.Result{}
 		if prove != nil && !a.world.Lease.Set() && wantsDryRun(d, now) {
 			var made bool
 			if result, made = prove(ctx, d.Action.Changes); made {
@@ -136,7 +136,7 @@ func (a *assessor) assess(ctx context.Context, key types.NamespacedName, prove p
 		}
 		now = d.WakeAt
 	}
-	found.Facts = model.NewFacts(&a.cfg.Policy, snapshot, &d.State, now)
+	found.Facts = model.NewFacts(&a.cfg.Policy, snapshot, d.State, now)
 	return found, nil
 }
 

@@ -32,7 +32,7 @@ func (g *grants) of(key types.NamespacedName, now time.Time) (slots, shrinks led
 	l, known := g.byNamespace[key.Namespace]
 	if !known {
 		limits := ledger.Config{MaxUnverified: g.cfg.MaxUnverified}
-		l = ledgers{ledger.New(limits, g.cluster, g.cfg.Noise), ledger.New(limits, ledger.Shrinking(g.cluster), g.cfg.Noise)}
+		l = ledgers{ledger.New(limits, *g.cluster, g.cfg.Noise), ledger.New(limits, *ledger.Shrinking(*g.cluster), g.cfg.Noise)}
 		model.Put(&g.byNamespace, key.Namespace, l)
 	}
 	return l.slots.Grant(key, now), l.shrinks.Grant(key, now)

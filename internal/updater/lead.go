@@ -129,7 +129,7 @@ func (u *updater) deliver(e *engine.Engine) {
 	for key, news := range u.inbox.take() {
 		switch {
 		case news.record != nil:
-			e.Notice(news.record, time.Now())
+			e.Notice(*news.record, time.Now())
 		case news.other:
 			e.Wake(key)
 		default:

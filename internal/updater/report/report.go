@@ -118,7 +118,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 
 // alarm returns a workload's breaker, unless people are not told of it.
 func alarm(s *v1alpha1.Status) *v1alpha1.Breaker {
-	if !model.Alarmed(s) {
+	if !model.Alarmed(*s) {
 		return &v1alpha1.Breaker{}
 	}
 	return &s.Breaker
@@ -188,9 +188,9 @@ func (r *Reporter) Cluster(before, after *v1alpha1.Status) {
 		}
 	}
 	tripped := r.trips("cluster", &before.Breaker, &after.Breaker)
-	shrinking := ledger.Shrinking(after).Breaker
+	shrinking := ledger.Shrinking(*after).Breaker
 	shrinking.Cause = v1alpha1.ReasonShrinkingStopped
-	tripped = r.trips("cluster", &ledger.Shrinking(before).Breaker, &shrinking) || tripped
+	tripped = r.trips("cluster", &ledger.Shrinking(*before).Breaker, &shrinking) || tripped
 	if !tripped && after.Reason == r.clusterReason {
 		return
 	}

@@ -25,10 +25,10 @@ func (r *Reporter) rollback(vpa *vpav1.VerticalPodAutoscaler, w *workload, befor
 		return
 	}
 	size, was := sizing.Describe(after.Approved.Size), ptr.Deref(before.Approved, v1alpha1.Approved{})
-	switch again := tripped && model.Alarmed(before); {
+	switch again := tripped && model.Alarmed(*before); {
 	case after.Rollback != nil && (before.Rollback == nil || again):
 		kind, message := corev1.EventTypeWarning, "New pods get "+size+", the last size that worked."
-		if !model.Alarmed(after) {
+		if !model.Alarmed(*after) {
 			kind, message = corev1.EventTypeNormal, "New pods get "+size+", to see whether the size is why "+after.Breaker.Message+"."
 		}
 		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", after.Breaker.Cause)
@@ -39,7 +39,7 @@ func (r *Reporter) rollback(vpa *vpav1.VerticalPodAutoscaler, w *workload, befor
 		r.event(vpa, corev1.EventTypeNormal, v1alpha1.ReasonSizeCleared,
 			"No pod of that template runs well at "+sizing.Describe(was.Size)+" either, so the size is not blamed. New pods get "+size+".")
 	}
-	if after.Rollback != nil && model.Alarmed(after) && (before.Rollback == nil || tripped) {
+	if after.Rollback != nil && model.Alarmed(*after) && (before.Rollback == nil || tripped) {
 		r.counters.rollbacks.WithLabelValues(string(after.Breaker.Cause)).Inc()
 	}
 	if asked := after.Approved.Asked; asked != "" && asked != was.Asked {

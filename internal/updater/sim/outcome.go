@@ -127,7 +127,7 @@ func (s *Sim) converge() {
 		unsettled := slices.ContainsFunc(record.Status.History, func(c v1alpha1.Change) bool {
 			return c.Outcome == v1alpha1.OutcomeOnProbation || c.Outcome == v1alpha1.OutcomeSuspected
 		})
-		if model.AtRest(&record.Status) && record.Status.Conditions == nil && !unsettled && record.Status.Offer == nil || key == s.cfg.Cluster && reflect.DeepEqual(record.Status, v1alpha1.Status{Format: v1alpha1.Format, State: v1alpha1.StateClosed, ApprovingSince: record.Status.ApprovingSince}) {
+		if model.AtRest(record.Status) && record.Status.Conditions == nil && !unsettled && record.Status.Offer == nil || key == s.cfg.Cluster && reflect.DeepEqual(record.Status, v1alpha1.Status{Format: v1alpha1.Format, State: v1alpha1.StateClosed, ApprovingSince: record.Status.ApprovingSince}) {
 			continue
 		}
 		if w := s.workload(key); w == nil || !w.tooFew() && !w.doNotDisrupt && w.kind != "Job" && w.mode != vpav1.UpdateModeInitial && !awaitsAStart(w, record.Status) {
@@ -142,7 +142,7 @@ func (s *Sim) forgetHistory() {
 	// Within their bounds, pods fall due after half a day.
 	s.run(model.HistoryKeptFor + 24*time.Hour)
 	for key, record := range s.store {
-		if model.AtRest(&record.Status) && record.Status.History != nil {
+		if model.AtRest(record.Status) && record.Status.History != nil {
 			s.failf("the history of %s is still stored", key)
 		}
 	}

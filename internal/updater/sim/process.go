@@ -197,7 +197,7 @@ func (p *process) report(key types.NamespacedName, name string, before, after *v
 	p.states[key] = after.DeepCopy()
 	p.s.watch.raised(p.s, name, after.Reason)
 	switch b := after.Breaker; {
-	case model.Alarmed(after) && (!b.OpenedAt.Equal(&before.Breaker.OpenedAt) || !model.Alarmed(before)):
+	case model.Alarmed(*after) && (!b.OpenedAt.Equal(&before.Breaker.OpenedAt) || !model.Alarmed(*before)):
 		p.s.logf("%s: OPEN, %s, for %v", name, b.Cause, b.RetryAt.Sub(b.OpenedAt.Time).Round(time.Second))
 	case after.Reason == before.Reason:
 	case after.Reason == "":

@@ -32,14 +32,14 @@ func eachState(t *testing.T, enough func() bool, check func(model.Facts, []model
 			snapshot := model.Snapshot{Workload: w.view(), Grant: ledger.Grant{Slots: int(seed % 3), Reason: v1alpha1.ReasonSlowStart}}
 			snapshot.ShrinkGrant = ledger.Grant{Slots: int(seed % 2), Reason: v1alpha1.ReasonSlowStart}
 			snapshot.World.Lease = source{w.s.updater}.Conditions().Lease
-			f := model.NewFacts(&w.s.cfg.Policy, &snapshot, &d.State, w.s.now.Add(w.s.cfg.Policy.Interval))
+			f := model.NewFacts(&w.s.cfg.Policy, &snapshot, d.State, w.s.now.Add(w.s.cfg.Policy.Interval))
 			if purpose := d.State.Memory.PendingFor; purpose != model.Await {
 				f.Purpose = purpose
 			}
 			var candidates []model.Candidate
 			for _, p := range d.Due {
 				change := model.Change{Pod: p, Size: f.Judge.Verdict(p.Shape).Expected}
-				candidates = append(candidates, method.Choose(&f, model.Candidate{Change: change, Role: v1alpha1.RoleFollower}))
+				candidates = append(candidates, method.Choose(f, model.Candidate{Change: change, Role: v1alpha1.RoleFollower}))
 			}
 			check(f, candidates)
 		})
@@ -81,7 +81,7 @@ func TestStepLeavesItsInputAlone(t *testing.T) {
 	eachState(t, func() bool { return true }, func(f model.Facts, _ []model.Candidate) {
 		before := fingerprint(&f, nil)
 		// Later, so that deadlines pass and the step has something to change.
-		d := decide.Step(f.Config, f.Snapshot, &f.State, model.Result{}, f.Now.Add(11*time.Minute))
+		d := decide.Step(f.Config, f.Snapshot, f.State, model.Result{}, f.Now.Add(11*time.Minute))
 		if after := fingerprint(&f, nil); after != before {
 			t.Errorf("a step changed\n%s\nto\n%s", before, after)
 		}

@@ -91,6 +91,6 @@ func (w *workload) deleteState() {
 // notice is the watch of EvictionBreakers.
 func (s *Sim) notice(news engine.Record) {
 	if p := s.updater; p != nil {
-		p.engine.Notice(&news, p.now())
+		p.engine.Notice(news, p.now())
 	}
 }

@@ -26,7 +26,7 @@ const (
 )
 
 // act turns the gates' verdict into the step's one action.
-func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, clock *model.Clock) {
+func act(f *model.Facts, v gate.Verdict, found verify.Findings, d *Decision, clock *model.Clock) {
 	m := &f.Memory
 	m.InRound = false
 	if len(d.Candidates) == 0 {
@@ -36,18 +36,18 @@ func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, cl
 		return
 	}
 	// served reports whether the webhook has had time to see what a candidate's replacement should get.
-	served := func(c *model.Candidate) bool {
+	served := func(c model.Candidate) bool {
 		return !c.Replaces || f.Purpose == model.Rollback || f.Config.Shadow || !f.Offers(c) || clock.Reached(m.ServedAt.Add(serveDelay))
 	}
 	// With no canary, a size is approved first.
 	v.Passed = slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Untried && !f.Config.On(model.GuardCanary) && !f.Config.Shadow })
-	retry := dueRetry(f, v, clock)
-	proven := slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Proof == nil && f.NeedsProof(&c) })
+	retry := dueRetry(*f, v, clock)
+	proven := slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Proof == nil && f.NeedsProof(c) })
 	// No watch tells of a polled target that has been scaled.
 	mayBeScaled := f.Polled && f.Updates() && len(f.Stored.Disruptions) == 0 && d.Live != f.Desired() && d.Live != m.LiveAtCheck
-	if len(proven) > 0 && !f.Offers(&proven[0]) && !f.Config.Shadow {
+	if len(proven) > 0 && !f.Offers(proven[0]) && !f.Config.Shadow {
 		// The dry runs that count come once the webhook has the offer.
-		makeOffer(f, &proven[0])
+		makeOffer(f, proven[0])
 		proven, m.LastRound = nil, time.Time{}
 	}
 	switch {
@@ -56,7 +56,7 @@ func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, cl
 	case found.Retire != nil:
 		d.Action = model.Action{Verb: model.Retire, Changes: []model.Change{*found.Retire}}
 		d.Action.Changes[0].Expires = f.Now.Add(decisionTTL)
-	case len(proven) > 0 && served(&proven[0]):
+	case len(proven) > 0 && served(proven[0]):
 		disrupt(f, proven, d, clock)
 	case len(found.Checks) > 0 || mayBeScaled:
 		m.LiveAtCheck, d.Action = d.Live, model.Action{Verb: model.Check, Changes: found.Checks}
@@ -65,19 +65,19 @@ func act(f *model.Facts, v gate.Verdict, found *verify.Findings, d *Decision, cl
 	case retry != nil && f.World.Lease.Set():
 		m.LeaseTrials, d.Action = f.BackOff(m.LeaseTrials, f.Config.PreflightBackoff(), model.Hold{}), try(f, *retry)
 	case retry != nil:
-		if served(retry) {
+		if served(*retry) {
 			m.LastRetry, d.Action = f.Now, try(f, *retry)
 		}
 	case len(v.Passed) > 0:
-		d.Claim.Reserved = len(slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return f.NeedsNoSlot(&c) }))
-		if served(&v.Passed[0]) {
+		d.Claim.Reserved = len(slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return f.NeedsNoSlot(c) }))
+		if served(v.Passed[0]) {
 			m.LastRound, m.InRound, d.Action = f.Now, true, try(f, v.Passed...)
 		}
 	}
 }
 
 // dueRetry returns the held pod that may have a dry run now, if any.
-func dueRetry(f *model.Facts, v gate.Verdict, clock *model.Clock) *model.Candidate {
+func dueRetry(f model.Facts, v gate.Verdict, clock *model.Clock) *model.Candidate {
 	retry := v.Retry
 	if retry == nil && len(v.Passed) == 0 {
 		retry = v.Uncaused
@@ -89,7 +89,7 @@ func dueRetry(f *model.Facts, v gate.Verdict, clock *model.Clock) *model.Candida
 }
 
 // mayRetry paces the dry runs that hold no slot.
-func mayRetry(f *model.Facts, clock *model.Clock) bool {
+func mayRetry(f model.Facts, clock *model.Clock) bool {
 	// A try that brings no proof, as when its pod has gone, must not be repeated at once.
 	if !clock.Reached(f.Memory.LastRetry.Add(time.Second)) {
 		return false
@@ -103,11 +103,11 @@ func mayRetry(f *model.Facts, clock *model.Clock) bool {
 func try(f *model.Facts, candidates ...model.Candidate) model.Action {
 	var changes []model.Change
 	for _, c := range candidates {
-		c.Presized = !f.Offers(&c) || f.Purpose == model.Await
+		c.Presized = !f.Offers(c) || f.Purpose == model.Await
 		c.Unpreviewed = c.Adds && !f.WantsDryRun() && f.Purpose != model.Rollback
 		changes = append(changes, c.Change)
 	}
-	if c := &candidates[0]; len(changes) == 1 && c.Replaces && !f.Follows(c) && (!changes[0].Presized || f.Config.Shadow) {
+	if c := &candidates[0]; len(changes) == 1 && c.Replaces && !f.Follows(*c) && (!changes[0].Presized || f.Config.Shadow) {
 		changes = slices.Repeat(changes, canaryTries)
 	}
 	f.Memory.GrowthAtTry = f.Grant.Growth
@@ -137,7 +137,7 @@ func disrupt(f *model.Facts, candidates []model.Candidate, out *Decision, clock 
 			Method: c.Method, Role: c.Role, At: metav1.NewTime(f.Now),
 			Pod: p.Name, UID: p.UID, OwnerUID: p.Owner.UID, Seat: p.Identity, Revision: p.Revision, VPAVersion: f.VPA.ResourceVersion,
 			GraceSeconds: p.GraceSeconds, Unplaced: !p.Scheduled, WasReady: f.Healthy(p) || c.Role == v1alpha1.RoleRollback && p.Ready,
-			From: p.Size, To: []v1alpha1.Size{c.Size}, Usual: verify.Usual(f, p.Size),
+			From: p.Size, To: []v1alpha1.Size{c.Size}, Usual: verify.Usual(*f, p.Size),
 		}
 		if c.Proof != nil && !sizing.Same(c.Proof, c.Size) {
 			d.Admitted = c.Proof
@@ -146,8 +146,8 @@ func disrupt(f *model.Facts, candidates []model.Candidate, out *Decision, clock 
 			d.Attempt = o.Attempt
 		}
 		model.Advance(&d, v1alpha1.PhaseRequested)
-		method.Of(c.Method).Begin(f, &d, p)
-		if model.Counted(&d) {
+		method.Of(c.Method).Begin(*f, &d, p)
+		if model.Counted(d) {
 			tally(f)
 			out.Claim.Started++
 		}

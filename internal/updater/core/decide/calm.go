@@ -25,11 +25,11 @@ type Calm struct {
 const CalmFor = 15 * time.Minute
 
 // CalmAfter returns nil unless a step has left a workload with nothing to do and nothing to wait for.
-func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
+func CalmAfter(snap *model.Snapshot, d Decision) *Calm {
 	rest := d.State.Stored
 	rest.Probation, rest.Recent = nil, nil
 	switch {
-	case d.Action.Verb != model.Nothing, d.Hold.Set(), d.Boosted > 0, !model.AtRest(&rest):
+	case d.Action.Verb != model.Nothing, d.Hold.Set(), d.Boosted > 0, !model.AtRest(rest):
 		return nil
 	case d.Activity == Off:
 		return &Calm{}
@@ -54,7 +54,7 @@ func CalmAfter(snap *model.Snapshot, d *Decision) *Calm {
 }
 
 // Absorbs reports whether a recommendation has every pod within its bounds, and too near its targets to be changed.
-func (c *Calm) Absorbs(cfg *model.Config, rec *vpav1.RecommendedPodResources) bool {
+func (c *Calm) Absorbs(cfg model.Config, rec *vpav1.RecommendedPodResources) bool {
 	most := cfg.Thresholds.MinChange * (1 - sizing.Rounding)
 	return c != nil && rec != nil && !slices.ContainsFunc(c.sizes, func(size v1alpha1.Size) bool { return distance(size, rec) >= most })
 }

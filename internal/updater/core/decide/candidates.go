@@ -23,21 +23,21 @@ func nominate(f *model.Facts, clock *model.Clock) []model.Candidate {
 	var candidates []model.Candidate
 	switch f.Standing() {
 	case model.Closed, model.Unconfirmed:
-		candidates = updates(f, clock)
+		candidates = updates(*f, clock)
 	case model.Open, model.RollbackStalled, model.RollingBack, model.Experimenting:
 		if f.Capped() {
-			candidates = slices.DeleteFunc(updates(f, clock), func(c model.Candidate) bool { return !c.Rescues() })
+			candidates = slices.DeleteFunc(updates(*f, clock), func(c model.Candidate) bool { return !c.Rescues() })
 			break
 		}
 		f.Purpose = model.Rollback
-		candidates = rollbacks(f)
+		candidates = rollbacks(*f)
 	case model.HalfOpen:
 		candidates = probeOrRollback(f, clock)
 	}
 	for i, c := range candidates {
-		candidates[i] = method.Choose(f, c)
+		candidates[i] = method.Choose(*f, c)
 	}
-	refusedUntil := func(c *model.Candidate) time.Time {
+	refusedUntil := func(c model.Candidate) time.Time {
 		if c.Replaces {
 			return time.Time{}
 		}
@@ -50,9 +50,9 @@ func nominate(f *model.Facts, clock *model.Clock) []model.Candidate {
 			byPriority = trueFirst(pods.Lower(b.Pod.Name, a.Pod.Name), pods.Lower(a.Pod.Name, b.Pod.Name))
 		}
 		// A pod whose resize was refused goes last, or it could starve the others.
-		byPriority = cmp.Or(refusedUntil(&a).Compare(refusedUntil(&b)), byPriority)
+		byPriority = cmp.Or(refusedUntil(a).Compare(refusedUntil(b)), byPriority)
 		if f.Purpose != model.Update {
-			return cmp.Or(trueFirst(broken(f, a.Pod), broken(f, b.Pod)), trueFirst(a.Pod.Ready, b.Pod.Ready), byPriority)
+			return cmp.Or(trueFirst(broken(*f, a.Pod), broken(*f, b.Pod)), trueFirst(a.Pod.Ready, b.Pod.Ready), byPriority)
 		}
 		// Among equals a pod that crashes needs it most, and a Ready one proves most.
 		return cmp.Or(trueFirst(a.Rescues(), b.Rescues()), byPriority, trueFirst(a.Pod.CrashLooping(), b.Pod.CrashLooping()), trueFirst(a.Pod.Ready, b.Pod.Ready))
@@ -72,7 +72,7 @@ func trueFirst(a, b bool) int {
 }
 
 // eligible returns the pods that may be nominated.
-func eligible(f *model.Facts) []*pods.Pod {
+func eligible(f model.Facts) []*pods.Pod {
 	if !f.Updates() || f.Stored.Approved == nil {
 		return nil
 	}
@@ -82,7 +82,7 @@ func eligible(f *model.Facts) []*pods.Pod {
 	})
 }
 
-func updates(f *model.Facts, clock *model.Clock) (candidates []model.Candidate) {
+func updates(f model.Facts, clock *model.Clock) (candidates []model.Candidate) {
 	role := v1alpha1.RoleFollower
 	if f.Purpose == model.Probe {
 		role = v1alpha1.RoleCanary
@@ -103,7 +103,7 @@ func updates(f *model.Facts, clock *model.Clock) (candidates []model.Candidate) 
 
 // nextSize returns the approved size for a pod that is due, if that is a step forward and is
 // not about to change again. Else it returns the proposal.
-func nextSize(f *model.Facts, p *pods.Pod, own due.Verdict) (_ v1alpha1.Size, untried bool) {
+func nextSize(f model.Facts, p *pods.Pod, own due.Verdict) (_ v1alpha1.Size, untried bool) {
 	approved, proposal := f.AtApproved(p.Shape), f.Proposal(p.Shape)
 	nearer := proposal.Priority.ResourceDiff < own.Priority.ResourceDiff && (f.Healthy(p) || !f.WorthTrying(proposal))
 	if !proposal.Changes || approved.Changes && nearer && (!f.WorthTrying(proposal) || f.ShrinksAgain(proposal.Expected)) {
@@ -113,7 +113,7 @@ func nextSize(f *model.Facts, p *pods.Pod, own due.Verdict) (_ v1alpha1.Size, un
 }
 
 // broken reports whether a pod is failing at about the size that opened the breaker.
-func broken(f *model.Facts, p *pods.Pod) bool {
+func broken(f model.Facts, p *pods.Pod) bool {
 	b := &f.Stored.Breaker
 	if b.Failed == nil || b.Cause == v1alpha1.ReasonResourcesNotApplied || !p.Live() || f.Healthy(p) || f.Unreachable(p) {
 		return false
@@ -123,7 +123,7 @@ func broken(f *model.Facts, p *pods.Pod) bool {
 	return sizing.Near(b.Failed, p.Given(b.Failed), sizing.Significant) || f.Stored.Rollback != nil && !sizing.Near(approved, p.Given(approved), sizing.Significant)
 }
 
-func rollbacks(f *model.Facts) (candidates []model.Candidate) {
+func rollbacks(f model.Facts) (candidates []model.Candidate) {
 	if r := f.Stored.Rollback; r == nil || r.Stalled {
 		return nil
 	}
@@ -137,7 +137,7 @@ func rollbacks(f *model.Facts) (candidates []model.Candidate) {
 }
 
 // leftBroken names the pods that a rollback would replace, if it were allowed to.
-func leftBroken(f *model.Facts) (names []string) {
+func leftBroken(f model.Facts) (names []string) {
 	if f.Stored.Rollback == nil {
 		return nil
 	}
@@ -154,21 +154,21 @@ func leftBroken(f *model.Facts) (names []string) {
 // while the last one lost still shows the fault.
 func probeOrRollback(f *model.Facts, clock *model.Clock) []model.Candidate {
 	f.Purpose = model.Rollback
-	helped, left := verify.Helps(f), rollbacks(f)
+	helped, left := verify.Helps(*f), rollbacks(*f)
 	possible := !f.Memory.Failed[model.TrialKey{Purpose: model.Rollback}].Confirmed
-	if !helped && (len(left) > 0 && possible || faultShows(f) || verify.Witnesses(f) != nil) {
+	if !helped && (len(left) > 0 && possible || faultShows(*f) || verify.Witnesses(*f) != nil) {
 		return left
 	}
 	f.Purpose = model.Probe
-	probes := updates(f, clock)
-	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !stillProposed(f)) {
+	probes := updates(*f, clock)
+	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !stillProposed(*f)) {
 		f.Take(model.Event{Kind: model.NothingDue})
 		f.Purpose = model.Update
 	}
 	return probes
 }
 
-func faultShows(f *model.Facts) bool {
+func faultShows(f model.Facts) bool {
 	unreplaced := f.Stored.Breaker.Cause == v1alpha1.ReasonNoReplacement && gate.ShortOfPods(f)
 	return f.Updates() && (unreplaced || slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
 		return broken(f, p) && !f.InFlight(p) && (f.Settled(p) || nearRecommended(f, p))
@@ -177,11 +177,11 @@ func faultShows(f *model.Facts) bool {
 
 // stillProposed reports whether the next new pod would be offered the failed size, if the
 // breaker closed just because no pod is due.
-func stillProposed(f *model.Facts) bool {
+func stillProposed(f model.Facts) bool {
 	approved := f.Approved()
 	return f.Stored.Rollback != nil && f.Mode != vpav1.UpdateModeOff && !sizing.Near(approved, f.Proposal(pods.Shape{Size: approved}).Expected, sizing.Significant)
 }
 
-func nearRecommended(f *model.Facts, p *pods.Pod) bool {
+func nearRecommended(f model.Facts, p *pods.Pod) bool {
 	return sizing.Near(p.Size, f.Judge.Verdict(p.Shape).Expected, sizing.Significant)
 }

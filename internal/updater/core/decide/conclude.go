@@ -54,22 +54,22 @@ func forgetWhatIsPast(f *model.Facts, nothingDue bool, clock *model.Clock) {
 
 // countSlots claims a slot and quota for each disruption that awaits a Ready pod,
 // and a trial for a smaller size that has yet to survive.
-func countSlots(f *model.Facts, out *Decision, clock *model.Clock) {
+func countSlots(f model.Facts, out *Decision, clock *model.Clock) {
 	claim, onTrial := &out.Claim, f.Stored.Trial != nil
 	for i := range f.Stored.Disruptions {
 		d := &f.Stored.Disruptions[i]
-		if model.Reached(d, v1alpha1.PhaseSoaking) {
+		if model.Reached(*d, v1alpha1.PhaseSoaking) {
 			continue
 		}
-		own := method.Of(d.Method).Claim(f, d, clock)
-		if f.Pod(d.UID) != nil && !method.Shown(f, d) {
+		own := method.Of(d.Method).Claim(f, *d, clock)
+		if f.Pod(d.UID) != nil && !method.Shown(f, *d) {
 			own.Slots, own.Slow = 1, 0
 		}
 		claim.Growth, claim.Restarting = claim.Growth.Plus(own.Growth), claim.Restarting+own.Restarting
-		if model.Counted(d) {
+		if model.Counted(*d) {
 			claim.Slots, claim.Slow = claim.Slots+own.Slots, claim.Slow+own.Slow
 		}
-		onTrial = onTrial || own.Slots > 0 && model.TriesCut(d)
+		onTrial = onTrial || own.Slots > 0 && model.TriesCut(*d)
 	}
 	if onTrial {
 		out.ShrinkClaim.Slots, out.ShrinkClaim.Reserved = 1, 0
@@ -81,9 +81,9 @@ func countSlots(f *model.Facts, out *Decision, clock *model.Clock) {
 
 // ShrinkClaim returns the most that a resumed state may hold of the trials, until
 // its first step knows better.
-func ShrinkClaim(s *v1alpha1.Status) ledger.Claim {
+func ShrinkClaim(s v1alpha1.Status) ledger.Claim {
 	claim := ledger.Claim{Fault: verify.ShrinkFault(s)}
-	if s.Trial != nil || slices.ContainsFunc(s.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(&d) }) {
+	if s.Trial != nil || slices.ContainsFunc(s.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(d) }) {
 		claim.Slots = 1
 	}
 	return claim
@@ -97,17 +97,17 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	if !m.Calls.RetryAt.IsZero() {
 		clock.WakeAt(m.Calls.RetryAt.Add(model.CallTimeout))
 	}
-	d.Claim.Fault, d.ShrinkClaim.Fault = model.FaultOf(s), verify.ShrinkFault(s)
-	d.Activity, d.Delivered, d.Namespace = activity(f, &d), delivered(f), f.Namespace
+	d.Claim.Fault, d.ShrinkClaim.Fault = model.FaultOf(*s), verify.ShrinkFault(*s)
+	d.Activity, d.Delivered, d.Namespace = activity(*f, d), delivered(*f), f.Namespace
 	model.NoteConflict(s, f.Conflict(), f.Now)
 	// A fault of the whole cluster says nothing new about this workload's own, and nor does a dry run that has not answered.
 	asking := d.Action.Verb == model.Try && f.Purpose != model.Await && !d.Hold.Set()
 	if !asking && !d.Hold.Cluster || d.Hold.Reason.State() == v1alpha1.StateOpen {
 		model.Summarize(s, d.Hold, f.Now)
 	} else {
-		model.Summarize(s, model.BlockedBy(s), f.Now)
+		model.Summarize(s, model.BlockedBy(*s), f.Now)
 	}
-	d.Idle = model.AtRest(s) && d.Due == nil && d.Boosted == 0 && d.Action.Verb == model.Nothing &&
+	d.Idle = model.AtRest(*s) && d.Due == nil && d.Boosted == 0 && d.Action.Verb == model.Nothing &&
 		m.Calls.RetryAt.IsZero() && m.Failed == nil && m.Counts == nil && (!f.Polled || d.Live == f.Desired()) &&
 		!f.Now.Before(m.LastRound.Add(f.Config.Interval))
 
@@ -116,7 +116,7 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	if !s.Breaker.ClosedAt.IsZero() {
 		clock.WakeAt(s.Breaker.ClosedAt.Add(f.Config.ProbeBackoff().ResetAfter))
 	}
-	if !model.AtRest(s) || d.Due != nil {
+	if !model.AtRest(*s) || d.Due != nil {
 		for _, p := range f.Pods {
 			if least := f.Groups[p.Owner.UID].MinReady; least > 0 && p.Ready {
 				clock.WakeAt(p.ReadySince.Add(least))

@@ -34,7 +34,7 @@ func observe(f model.Facts, result model.Result) model.Facts {
 		m.LeaseTrials = model.Wait{}
 	}
 	if m.Pending == model.Measure {
-		m.Checked = verify.Weigh(&m.Checked, result.Comparisons)
+		m.Checked = verify.Weigh(m.Checked, result.Comparisons)
 	}
 	for _, reply := range result.Replies {
 		switch d := f.DisruptionOf(reply.UID); {
@@ -43,7 +43,7 @@ func observe(f model.Facts, result model.Result) model.Facts {
 		case m.Pending == model.Disrupt && d != nil:
 			absorbDisruption(&f, d, reply)
 		case m.Pending == model.Check && d != nil:
-			absorbCheck(&f, d, reply)
+			absorbCheck(&f, *d, reply)
 		case m.Pending == model.Check:
 			absorbEvents(&f, reply)
 		case m.Pending == model.Retire && d != nil:
@@ -64,7 +64,7 @@ func absorbDisruption(f *model.Facts, d *v1alpha1.Disruption, reply model.Reply)
 	switch reply.Answer {
 	case model.Done:
 		model.Put(&m.Tracks, d.UID, model.Track{DoneAt: f.Now})
-		if reply.Size != nil && !sizing.Same(model.Admitted(d), reply.Size) {
+		if reply.Size != nil && !sizing.Same(model.Admitted(*d), reply.Size) {
 			d.Admitted = reply.Size
 		}
 		m.Budgets, m.ResizeFailed = model.Wait{}, false
@@ -80,23 +80,23 @@ func absorbDisruption(f *model.Facts, d *v1alpha1.Disruption, reply model.Reply)
 	case model.CannotResize:
 		// The dry run passed a moment ago, so one refusal is no ground for an eviction.
 		if m.ResizeFailed || !f.WantsDryRun() {
-			model.Put(&m.NoResize, d.UID, f.RefusedResize(model.Latest(d), reply.Message))
+			model.Put(&m.NoResize, d.UID, f.RefusedResize(model.Latest(*d), reply.Message))
 		} else {
 			m.Calls = f.BackOff(m.Calls, breaker.API, model.Holdf(v1alpha1.ReasonRequestFailed, "resize pod %s: %s", d.Pod, reply.Message))
 		}
 		m.ResizeFailed = true
 	case model.NotDone:
 	}
-	withdraw(f, d)
+	withdraw(f, *d)
 }
 
-func absorbCheck(f *model.Facts, d *v1alpha1.Disruption, reply model.Reply) {
+func absorbCheck(f *model.Facts, d v1alpha1.Disruption, reply model.Reply) {
 	t := f.Memory.Tracks[d.UID]
 	t.CheckedAt, t.AskedAt = f.Now, f.Now
 	if reply.Answer == model.Done && t.DoneAt.IsZero() {
 		t.DoneAt = f.Now
 	}
-	gone := reply.Answer == model.NotDone && !method.Shown(f, d)
+	gone := reply.Answer == model.NotDone && !method.Shown(*f, d)
 	// If no reply told us, two changes of the spec do: ours, and the one that reverted it.
 	p := f.Pod(d.UID)
 	twice := p != nil && d.Generation > 0 && p.Generation >= d.Generation+2
@@ -126,7 +126,7 @@ func absorbUnboost(f *model.Facts, reply model.Reply) {
 }
 
 // withdraw takes back a disruption that was recorded and never made.
-func withdraw(f *model.Facts, d *v1alpha1.Disruption) {
+func withdraw(f *model.Facts, d v1alpha1.Disruption) {
 	f.Uncount(d)
 	uid := d.UID
 	delete(f.Memory.Tracks, uid)

@@ -27,7 +27,7 @@ var (
 
 // nextPod returns the workload's next new pod as a candidate, if the proposal is worth a canary.
 // It is like the youngest that there is, and has no UID if none is left to try it with.
-func nextPod(f *model.Facts, due []model.Candidate) (model.Candidate, bool) {
+func nextPod(f model.Facts, due []model.Candidate) (model.Candidate, bool) {
 	if f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || f.Tripped() || f.Target.Set() {
 		return model.Candidate{}, false
 	}
@@ -48,7 +48,7 @@ func nextPod(f *model.Facts, due []model.Candidate) (model.Candidate, bool) {
 }
 
 // offered returns the size on offer in place of a proposal that is near it, so that a move costs no write.
-func offered(f *model.Facts, proposal v1alpha1.Size) v1alpha1.Size {
+func offered(f model.Facts, proposal v1alpha1.Size) v1alpha1.Size {
 	o := f.Stored.Offer
 	if o != nil && len(o.Size) == len(proposal) && sizing.Near(o.Size, proposal, sizing.Significant) && !f.Judge.Verdict(pods.Shape{Size: o.Size}).Priority.OutsideRecommendedRange {
 		return o.Size
@@ -57,7 +57,7 @@ func offered(f *model.Facts, proposal v1alpha1.Size) v1alpha1.Size {
 }
 
 // awaitsNextPod reports whether only a pod that comes by itself can be the canary.
-func awaitsNextPod(f *model.Facts, candidates []model.Candidate, v gate.Verdict) bool {
+func awaitsNextPod(f model.Facts, candidates []model.Candidate, v gate.Verdict) bool {
 	if len(candidates) > 0 {
 		return slices.Contains(undisruptable, v.Hold.Reason)
 	}
@@ -70,7 +70,7 @@ func awaitsNextPod(f *model.Facts, candidates []model.Candidate, v gate.Verdict)
 func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, proofs []model.Proof, d *Decision, clock *model.Clock) bool {
 	offer := f.Stored.Offer
 	awaited := offer != nil && slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
-		return d.Attempt == offer.Attempt && (d.Replacement == "" || d.Doubted) && d.Phase != v1alpha1.PhaseUndoing && !f.Forbids(&d)
+		return d.Attempt == offer.Attempt && (d.Replacement == "" || d.Doubted) && d.Phase != v1alpha1.PhaseUndoing && !f.Forbids(d)
 	})
 	// An eviction is about to follow, unless its dry run fails for another cause than the webhook.
 	imminent := offer != nil && (len(v.Passed) > 0 && v.Passed[0].Untried && v.Passed[0].Replaces ||
@@ -79,9 +79,9 @@ func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, pro
 	if awaited || imminent || f.TargetHidden() {
 		return true
 	}
-	c, wanted := nextPod(f, candidates)
+	c, wanted := nextPod(*f, candidates)
 	unguarded := !f.Config.On(model.GuardCanary)
-	if awaits := unguarded || awaitsNextPod(f, candidates, v); !wanted || refuses(v) || offer == nil && !awaits {
+	if awaits := unguarded || awaitsNextPod(*f, candidates, v); !wanted || refuses(v) || offer == nil && !awaits {
 		withdrawOffer(f)
 		return false
 	}
@@ -109,11 +109,11 @@ func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, pro
 		clock.WakeAt(f.Now.Add(serveDelay))
 	case passed && offer != nil && slices.Equal(offer.Size, c.Size) && (!offer.Repeats || !v.Hold.Set() || v.Hold.Reason == v1alpha1.ReasonPreflightMismatch):
 		renewIfMissed(f, clock)
-	case passed && (next[0].Proof != nil || !f.NeedsProof(&c) || c.Pod.UID == ""):
-		makeOffer(f, &next[0])
+	case passed && (next[0].Proof != nil || !f.NeedsProof(c) || c.Pod.UID == ""):
+		makeOffer(f, next[0])
 	default:
 		withdrawOffer(f)
-		if (passed || verdict.Retry != nil) && c.Pod.UID != "" && d.Action.Verb == model.Nothing && awaitsNextPod(f, candidates, v) && f.MayCall() && !f.World.Lease.Set() && mayRetry(f, clock) {
+		if (passed || verdict.Retry != nil) && c.Pod.UID != "" && d.Action.Verb == model.Nothing && awaitsNextPod(*f, candidates, v) && f.MayCall() && !f.World.Lease.Set() && mayRetry(*f, clock) {
 			f.Memory.LastRetry, d.Action = f.Now, try(f, c)
 		}
 	}
@@ -132,8 +132,8 @@ func withdrawOffer(f *model.Facts) {
 }
 
 // makeOffer has the webhook give a candidate's size to one pod.
-func makeOffer(f *model.Facts, c *model.Candidate) {
-	o := v1alpha1.Offer{Size: c.Size, Usual: verify.Usual(f, f.Approved())}
+func makeOffer(f *model.Facts, c model.Candidate) {
+	o := v1alpha1.Offer{Size: c.Size, Usual: verify.Usual(*f, f.Approved())}
 	if f.Healthy(c.Pod) {
 		o.Template = model.TemplateOf(c.Pod)
 	}
@@ -147,7 +147,7 @@ func makeOffer(f *model.Facts, c *model.Candidate) {
 
 // renew begins another attempt.
 func renew(f *model.Facts, o v1alpha1.Offer) {
-	o.Attempt, o.Until = max(f.Now.UnixMilli(), o.Attempt+1), metav1.NewTime(offerEnds(f, o.Repeats))
+	o.Attempt, o.Until = max(f.Now.UnixMilli(), o.Attempt+1), metav1.NewTime(offerEnds(*f, o.Repeats))
 	for _, p := range f.Pods {
 		if p.Created.After(o.Newest.Time) {
 			o.Newest.Time = p.Created
@@ -157,11 +157,11 @@ func renew(f *model.Facts, o v1alpha1.Offer) {
 }
 
 // offerEnds is when the next freeze begins, or for an offer that repeats when its canary would be overdue.
-func offerEnds(f *model.Facts, repeats bool) time.Time {
+func offerEnds(f model.Facts, repeats bool) time.Time {
 	if repeats {
 		var grace time.Duration
 		for _, p := range f.Pods {
-			grace = max(grace, model.Grace(&v1alpha1.Disruption{GraceSeconds: p.GraceSeconds}))
+			grace = max(grace, model.Grace(v1alpha1.Disruption{GraceSeconds: p.GraceSeconds}))
 		}
 		return f.Now.Add(grace + 2*f.Config.ReplacementTimeout)
 	}
@@ -177,7 +177,7 @@ func renewIfMissed(f *model.Facts, clock *model.Clock) {
 	missed := slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
 		return p.GivenApproved && p.Created.After(o.Newest.Time) && cmp.Or(o.Seat, p.Identity) == p.Identity && clock.Reached(p.Created.Add(model.SecondTry))
 	})
-	if missed || !o.Repeats && !o.Until.Time.Equal(offerEnds(f, false)) {
+	if missed || !o.Repeats && !o.Until.Time.Equal(offerEnds(*f, false)) {
 		renew(f, o)
 	}
 }

@@ -36,28 +36,28 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 			continue
 		}
 		c := &candidates[at]
-		if givesUpResize(f, c, proof) {
+		if givesUpResize(*f, *c, *proof) {
 			model.Put(&f.Memory.NoResize, c.Pod.UID, f.RefusedResize(proof.Size, proof.Refusal.Message))
-			*c = method.Choose(f, *c)
+			*c = method.Choose(*f, *c)
 			continue
 		}
 		if proof.Presized {
 			c.Size = proof.Size
 		}
-		c.Squeezed = c.Squeezed || !c.Adds && squeezed(proof, underWay)
-		hold := cmp.Or(weigh(f, c, proof), weighWorkload(f, c, proof, underWay))
+		c.Squeezed = c.Squeezed || !c.Adds && squeezed(*proof, underWay)
+		hold := cmp.Or(weigh(*f, *c, *proof), weighWorkload(*f, *c, *proof, underWay))
 		switch {
 		case hold.Set(), c.Proof != nil:
 		case c.Adds:
-			hold = weighSurge(f, proof, len(passed), &underWay)
+			hold = weighSurge(f, *proof, len(passed), &underWay)
 		case c.Replaces:
-			hold = weighQuotas(f, proof, &underWay)
+			hold = weighQuotas(*f, *proof, &underWay)
 		}
 		switch {
 		case hold.Reason == v1alpha1.ReasonNoRoomToSurge && len(passed) > 0:
-		case hold.Reason == v1alpha1.ReasonNoRoomToSurge && givesUpSurge(f, proof, hold):
+		case hold.Reason == v1alpha1.ReasonNoRoomToSurge && givesUpSurge(f, *proof, hold):
 			for i := range candidates {
-				candidates[i] = method.Choose(f, candidates[i])
+				candidates[i] = method.Choose(*f, candidates[i])
 			}
 			return
 		case !hold.Set():
@@ -68,7 +68,7 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 		case len(passed) > 0 && (hold.Reason == v1alpha1.ReasonQuotaSettling || hold.Reason == v1alpha1.ReasonQuotaExceeded):
 			// The quota has room for a part of the batch.
 		default:
-			failed[keyOf(f, c.Pod, hold.Reason)] = failedTrial{hold, proof.Size}
+			failed[keyOf(*f, c.Pod, hold.Reason)] = failedTrial{hold, proof.Size}
 		}
 	}
 	noteTrials(f, passed, failed)
@@ -76,14 +76,14 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 
 // givesUpResize reports whether a refusal rules the resize out. One that may pass
 // is tried again: once if an eviction can stand in, else for as long as it lasts.
-func givesUpResize(f *model.Facts, c *model.Candidate, proof *model.Proof) bool {
+func givesUpResize(f model.Facts, c model.Candidate, proof model.Proof) bool {
 	all, _ := f.TrialKeys(c.Pod)
 	again := f.Mode != vpav1.UpdateModeInPlace && f.Memory.Failed[all].Hold.Set()
 	return !c.Replaces && proof.Refusal.Set() && (again || proof.Refusal.Reason == v1alpha1.ReasonResizeInfeasible)
 }
 
 // weigh says what is wrong with the pod that would come up.
-func weigh(f *model.Facts, c *model.Candidate, proof *model.Proof) model.Hold {
+func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 	switch {
 	case proof.Skipped && f.Purpose == model.Rollback:
 		return model.Holdf(v1alpha1.ReasonPreflightRefused, "a rollback needs a dry run, and the updater may not create pods")
@@ -133,12 +133,12 @@ func weigh(f *model.Facts, c *model.Candidate, proof *model.Proof) model.Hold {
 }
 
 // squeezed reports whether a quota may have no room for the replacement beside the old pod.
-func squeezed(proof *model.Proof, underWay ledger.Footprint) bool {
+func squeezed(proof model.Proof, underWay ledger.Footprint) bool {
 	return proof.NoQuotaForBoth != "" || slices.ContainsFunc(proof.Quotas, func(q model.Headroom) bool { return q.Charge+underWay[q.Dimension] > q.Left })
 }
 
 // weighWorkload lets a change start only if the quotas hold every pod at the size: once it is approved, all get it.
-func weighWorkload(f *model.Facts, c *model.Candidate, proof *model.Proof, underWay ledger.Footprint) model.Hold {
+func weighWorkload(f model.Facts, c model.Candidate, proof model.Proof, underWay ledger.Footprint) model.Hold {
 	for _, q := range proof.Quotas {
 		if !c.Untried || q.Growth <= 0 || q.Dimension == ledger.Other {
 			continue
@@ -155,11 +155,11 @@ func weighWorkload(f *model.Facts, c *model.Candidate, proof *model.Proof, under
 	return model.Hold{}
 }
 
-func lacking(f *model.Facts, size v1alpha1.Size) int64 {
+func lacking(f model.Facts, size v1alpha1.Size) int64 {
 	return int64(len(slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !p.Live() || p.Has(size) })))
 }
 
-func inFlux(f *model.Facts, underWay ledger.Footprint) bool {
+func inFlux(f model.Facts, underWay ledger.Footprint) bool {
 	return underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
 }
 
@@ -169,7 +169,7 @@ func quotaSettling(q model.Headroom) model.Hold {
 
 // weighQuotas judges used − old + new, less the growth under way. If the pod
 // passes, its own growth is added to that.
-func weighQuotas(f *model.Facts, proof *model.Proof, underWay *ledger.Footprint) model.Hold {
+func weighQuotas(f model.Facts, proof model.Proof, underWay *ledger.Footprint) model.Hold {
 	var own ledger.Footprint
 	for _, q := range proof.Quotas {
 		own[q.Dimension] = max(q.Growth, 0)
@@ -178,7 +178,7 @@ func weighQuotas(f *model.Facts, proof *model.Proof, underWay *ledger.Footprint)
 		case inFlux(f, *underWay):
 			return quotaSettling(q)
 		default:
-			return quotaExceeded(f, &q, short, proof.Size)
+			return quotaExceeded(f, q, short, proof.Size)
 		}
 	}
 	own[ledger.Other] = 0
@@ -186,7 +186,7 @@ func weighQuotas(f *model.Facts, proof *model.Proof, underWay *ledger.Footprint)
 	return model.Hold{}
 }
 
-func quotaExceeded(f *model.Facts, q *model.Headroom, short int64, size v1alpha1.Size) model.Hold {
+func quotaExceeded(f model.Facts, q model.Headroom, short int64, size v1alpha1.Size) model.Hold {
 	hold := model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for a pod with %s",
 		q.Quota, amount(short, q.Dimension), q.Resource, sizing.Describe(size))
 	left := lacking(f, size)

@@ -43,16 +43,16 @@ func keepRecord(f *model.Facts, clock *model.Clock) {
 		if f.Ungoverned.Set() && f.Pods == nil {
 			return
 		}
-		f.Take(model.Event{Kind: model.Recorded, Approved: first(f)})
+		f.Take(model.Event{Kind: model.Recorded, Approved: first(*f)})
 	}
-	if e := followTemplate(f); !reflect.DeepEqual(&e.Approved, s.Approved) {
+	if e := followTemplate(*f); !reflect.DeepEqual(&e.Approved, s.Approved) {
 		f.Take(e)
 	}
 	followPerson(f)
 }
 
 // first returns what the well pods run at, or else the safest size that is known.
-func first(f *model.Facts) v1alpha1.Approved {
+func first(f model.Facts) v1alpha1.Approved {
 	a := v1alpha1.Approved{Since: metav1.NewTime(f.Now), Target: sizing.TargetOf(f.VPA), Declared: f.Declared}
 	running, well := f.Running()
 	// Format 1 had a size only where that was not the recommended one.
@@ -79,7 +79,7 @@ func first(f *model.Facts) v1alpha1.Approved {
 
 // followTemplate returns the approved size with the containers that have come and gone, and with what
 // the template has changed. A raise stays out of it until a pod runs well with that: it may be a typo.
-func followTemplate(f *model.Facts) model.Event {
+func followTemplate(f model.Facts) model.Event {
 	was := f.Stored.Approved
 	e := model.Event{Kind: model.Recorded, Approved: *was}
 	a := &e.Approved
@@ -117,7 +117,7 @@ func followTemplate(f *model.Facts) model.Event {
 	return e
 }
 
-func ranWell(f *model.Facts, p *pods.Pod) bool {
+func ranWell(f model.Facts, p *pods.Pod) bool {
 	return p.Live() && f.Healthy(p) || p.RunsOnce && p.Phase == corev1.PodSucceeded
 }
 
@@ -140,7 +140,7 @@ func changesRatio(then, now v1alpha1.Size) bool {
 }
 
 // scaled names the requests that an HPA scales on, if a policy respects that.
-func scaled(f *model.Facts) (names []string) {
+func scaled(f model.Facts) (names []string) {
 	if f.Policies.RespectsHPA() == nil {
 		return nil
 	}

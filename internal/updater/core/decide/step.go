@@ -62,7 +62,7 @@ type Decision struct {
 
 // Step decides what to do about one workload now. It has three stages, and none
 // changes what it is given.
-func Step(cfg *model.Config, snap *model.Snapshot, state *model.State, result model.Result, now time.Time) Decision {
+func Step(cfg *model.Config, snap *model.Snapshot, state model.State, result model.Result, now time.Time) Decision {
 	// What does the cluster show, and what came of the last action?
 	f := observe(model.NewFacts(cfg, snap, state, now), result)
 
@@ -100,7 +100,7 @@ func judge(f model.Facts) (model.Facts, verify.Findings) {
 		if found.Reached(b.ClosedAt.Add(f.Config.ProbeBackoff().ResetAfter)) {
 			f.Take(model.Event{Kind: model.QuietSpellPassed})
 		}
-	case !found.Reached(b.RetryAt) && verify.Helps(&f) && found.Reached(b.NoEarlyProbeUntil):
+	case !found.Reached(b.RetryAt) && verify.Helps(f) && found.Reached(b.NoEarlyProbeUntil):
 		f.Take(model.Event{Kind: model.RecommendationMoved})
 	}
 	// A rollback that failed gets one more try in each wait.
@@ -131,16 +131,16 @@ func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision
 		d.Candidates = candidates
 		verdict := passGates(&f, candidates, &d)
 		clock.WakeAt(verdict.AskAgain)
-		act(&f, verdict, &found, &d, &clock)
+		act(&f, verdict, found, &d, &clock)
 		wanted := tendOffer(&f, candidates, verdict, proofs, &d, &clock)
-		d.Broken, d.Missing = leftBroken(&f), f.Missing()
+		d.Broken, d.Missing = leftBroken(f), f.Missing()
 		forgetWhatIsPast(&f, len(d.Due) == 0 && !wanted && f.SeesAllPods(), &clock)
-		countSlots(&f, &d, &clock)
+		countSlots(f, &d, &clock)
 	} else {
 		d.Hold = model.Hold{Reason: v1alpha1.ReasonStateDamaged, Message: f.Damage}
 	}
 	// No fault holds this back.
-	if changes := endedBoosts(&f, &clock); changes != nil && clock.Reached(f.Memory.Unboost.RetryAt) && d.Action.Verb == model.Nothing && f.MayCall() {
+	if changes := endedBoosts(f, &clock); changes != nil && clock.Reached(f.Memory.Unboost.RetryAt) && d.Action.Verb == model.Nothing && f.MayCall() {
 		d.Action = model.Action{Verb: model.Unboost, Changes: changes}
 	}
 	return conclude(&f, d, clock)
@@ -154,17 +154,17 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 		f.Take(model.Event{Kind: model.Failed, Harm: model.Harm{Why: v.Hold}})
 	}
 	// Where no probe may ever go, a better recommendation is left to the pods that come by themselves.
-	if f.Purpose == model.Probe && slices.Contains(neverDisrupted, v.Hold.Reason) && f.Stored.Disruptions == nil && verify.Helps(f) {
+	if f.Purpose == model.Probe && slices.Contains(neverDisrupted, v.Hold.Reason) && f.Stored.Disruptions == nil && verify.Helps(*f) {
 		f.Take(model.Event{Kind: model.NothingDue})
 		f.Purpose = model.Update
 	}
-	d.Hold = holdToReport(f, candidates, v.Hold)
-	explainFallback(f, candidates, d)
+	d.Hold = holdToReport(*f, candidates, v.Hold)
+	explainFallback(*f, candidates, d)
 	return v
 }
 
 // holdToReport returns the gates' hold, unless another says more.
-func holdToReport(f *model.Facts, candidates []model.Candidate, hold model.Hold) model.Hold {
+func holdToReport(f model.Facts, candidates []model.Candidate, hold model.Hold) model.Hold {
 	if f.Target.Set() && f.Updates() {
 		hold = f.Target
 	}
@@ -191,7 +191,7 @@ func holdToReport(f *model.Facts, candidates []model.Candidate, hold model.Hold)
 
 // allRefused keeps a workload Blocked while it tries resizes again that every pod
 // has refused. Otherwise the alert would come and go with each try.
-func allRefused(f *model.Facts, candidates []model.Candidate) (hold model.Hold) {
+func allRefused(f model.Facts, candidates []model.Candidate) (hold model.Hold) {
 	if f.Mode != vpav1.UpdateModeInPlace || len(f.Memory.NoResize) == 0 {
 		return hold
 	}
@@ -200,7 +200,7 @@ func allRefused(f *model.Facts, candidates []model.Candidate) (hold model.Hold) 
 		if p := f.Pod(d.UID); p != nil && (d.Phase == v1alpha1.PhaseStarting || d.Phase == v1alpha1.PhaseSoaking) {
 			return hold
 		} else if p != nil {
-			left = append(left, model.Candidate{Change: model.Change{Pod: p, Size: model.Latest(&d)}})
+			left = append(left, model.Candidate{Change: model.Change{Pod: p, Size: model.Latest(d)}})
 		}
 	}
 	for _, c := range left {

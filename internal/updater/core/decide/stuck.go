@@ -11,7 +11,7 @@ import (
 )
 
 // whyNoneIsDue says why pods that lack the recommended size are no candidates, if there are any.
-func whyNoneIsDue(f *model.Facts) model.Hold {
+func whyNoneIsDue(f model.Facts) model.Hold {
 	if f.Mode == vpav1.UpdateModeOff || f.Tripped() || len(f.Stored.Disruptions) > 0 {
 		return model.Hold{}
 	}
@@ -22,7 +22,7 @@ func whyNoneIsDue(f *model.Facts) model.Hold {
 	return cmp.Or(f.Ungoverned, noValidSize(f), notPermitted(f))
 }
 
-func notPermitted(f *model.Facts) model.Hold {
+func notPermitted(f model.Facts) model.Hold {
 	for _, p := range eligible(f) {
 		if v := f.Judge.Verdict(p.Shape); v.Changes && !v.Permitted && v.Priority.OutsideRecommendedRange {
 			return method.NotPermitted(p)
@@ -33,7 +33,7 @@ func notPermitted(f *model.Facts) model.Hold {
 
 // noValidSize says why pods keep a size that is not the recommended one, if the
 // API server would refuse any that is nearer. The webhook writes no events.
-func noValidSize(f *model.Facts) model.Hold {
+func noValidSize(f model.Facts) model.Hold {
 	for _, p := range f.Pods {
 		if !p.Live() {
 			continue

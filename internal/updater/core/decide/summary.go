@@ -37,7 +37,7 @@ func Routine(reason v1alpha1.Reason) bool {
 	}, reason)
 }
 
-func activity(f *model.Facts, d *Decision) Activity {
+func activity(f model.Facts, d Decision) Activity {
 	busy := d.Candidates != nil || f.Stored.Disruptions != nil
 	switch {
 	case f.Mode == vpav1.UpdateModeOff:
@@ -82,7 +82,7 @@ func (s *Shift) Add(o Shift) {
 }
 
 // delivered compares the pods that a VPA has sized with their template.
-func delivered(f *model.Facts) (shift Shift) {
+func delivered(f model.Facts) (shift Shift) {
 	for _, p := range f.Pods {
 		if p.Live() && (p.Sized || p.Generation > 1) {
 			shift.Count(f.Declared, p.Size)

@@ -12,7 +12,7 @@ import (
 
 // weighSurge judges whether there is room for one more pod, beside those under way and
 // those of the batch that have passed. If so, its charge is added to what is under way.
-func weighSurge(f *model.Facts, proof *model.Proof, passed int, underWay *ledger.Footprint) model.Hold {
+func weighSurge(f *model.Facts, proof model.Proof, passed int, underWay *ledger.Footprint) model.Hold {
 	if why := cmp.Or(proof.CannotSurge, proof.NoQuotaForBoth); why != "" {
 		return model.Hold{Reason: v1alpha1.ReasonNoRoomToSurge, Message: why}
 	}
@@ -31,7 +31,7 @@ func weighSurge(f *model.Facts, proof *model.Proof, passed int, underWay *ledger
 }
 
 // givesUpSurge has evictions stand in if a second try finds no room either, and none is about to be freed.
-func givesUpSurge(f *model.Facts, proof *model.Proof, why model.Hold) bool {
+func givesUpSurge(f *model.Facts, proof model.Proof, why model.Hold) bool {
 	m := &f.Memory
 	leaving := slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Terminating && !f.Unreachable(p) })
 	inFlux := proof.CannotSurge == "" && (f.Surging || leaving || f.Stored.Disruptions != nil || f.Grant.Growth != ledger.Footprint{})
@@ -46,14 +46,14 @@ func givesUpSurge(f *model.Facts, proof *model.Proof, why model.Hold) bool {
 }
 
 // explainFallback adds to a hold that a surge would have passed why there is none.
-func explainFallback(f *model.Facts, candidates []model.Candidate, d *Decision) {
+func explainFallback(f model.Facts, candidates []model.Candidate, d *Decision) {
 	if len(candidates) == 0 {
 		return
 	}
 	if i := slices.IndexFunc(candidates, func(c model.Candidate) bool { return c.Why != "" }); i >= 0 {
 		d.NoSurge = candidates[i].Why
 	}
-	switch blocked := model.BlockedBy(&f.Stored); {
+	switch blocked := model.BlockedBy(f.Stored); {
 	case d.NoSurge != "" && (d.Hold.Reason == v1alpha1.ReasonTooFewReplicas || d.Hold.Reason == v1alpha1.ReasonBudgetNeverAllows):
 		d.Hold.Message += "; no pod can surge, since " + d.NoSurge
 	case f.Stored.NoSurge != "" && candidates[0].Adds && !d.Hold.Fault() && blocked.Reason == v1alpha1.ReasonBudgetNeverAllows:

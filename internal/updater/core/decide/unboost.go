@@ -15,7 +15,7 @@ import (
 
 // endedBoosts returns the changes that take away the startup boosts that are over.
 // They change CPU alone, so that they cannot carry a bad memory size past an open breaker.
-func endedBoosts(f *model.Facts, clock *model.Clock) []model.Change {
+func endedBoosts(f model.Facts, clock *model.Clock) []model.Change {
 	if !f.Config.StartupBoost || f.Config.Shadow {
 		return nil
 	}
@@ -39,7 +39,7 @@ func endedBoosts(f *model.Facts, clock *model.Clock) []model.Change {
 	return changes
 }
 
-func boostDuration(f *model.Facts, container string) time.Duration {
+func boostDuration(f model.Facts, container string) time.Duration {
 	boosts := []*vpav1.StartupBoost{f.VPA.Spec.StartupBoost}
 	if policy := vpautil.GetContainerResourcePolicy(container, f.VPA.Spec.ResourcePolicy); policy != nil {
 		boosts = append(boosts, policy.StartupBoost)
@@ -54,7 +54,7 @@ func boostDuration(f *model.Facts, container string) time.Duration {
 }
 
 // unboosted returns the CPU that the webhook would have given without a boost.
-func unboosted(f *model.Facts, p *pods.Pod, boost pods.Boost) v1alpha1.ContainerSize {
+func unboosted(f model.Facts, p *pods.Pod, boost pods.Boost) v1alpha1.ContainerSize {
 	cpu := boost.Original
 	if f.Mode != vpav1.UpdateModeOff {
 		shape := p.Shape
@@ -62,7 +62,7 @@ func unboosted(f *model.Facts, p *pods.Pod, boost pods.Boost) v1alpha1.Container
 		sizing.Only(shape.Size, boost.Container)[0] = boost.Original
 		size := f.Approved()
 		if i := slices.IndexFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Replacement == p.UID }); i >= 0 {
-			size = model.Latest(&f.Stored.Disruptions[i])
+			size = model.Latest(f.Stored.Disruptions[i])
 		}
 		cpu, _ = sizing.Container(f.Snapshot.Judge.Exactly(size).Verdict(shape).Expected, boost.Container)
 	}

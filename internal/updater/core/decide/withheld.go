@@ -13,7 +13,7 @@ import (
 )
 
 // withheld says what keeps the recommendation from a workload that has no pod due.
-func withheld(f *model.Facts) model.Hold {
+func withheld(f model.Facts) model.Hold {
 	switch {
 	case f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Stored.Disruptions != nil:
 		return model.Hold{}
@@ -36,7 +36,7 @@ func withheld(f *model.Facts) model.Hold {
 }
 
 // whyLimited names the limit that keeps pods from a recommended size.
-func whyLimited(f *model.Facts, leeway sizing.Leeway, recommended v1alpha1.Size) model.Hold {
+func whyLimited(f model.Facts, leeway sizing.Leeway, recommended v1alpha1.Size) model.Hold {
 	for _, c := range leeway.Least {
 		for _, name := range sizing.Resources {
 			percent, by := f.Policies.MaxShrink(name)

@@ -44,14 +44,14 @@ func (e *Engine) stepCluster(now time.Time) *Job {
 	e.shrinks.StoreShrinking(status)
 	// When the API server is down all of these hold, and the first is the cause.
 	hold := cmp.Or(e.world.Fault, e.api.lasting(), e.world.Stale, e.world.Lease)
-	if b := ledger.Shrinking(status).Breaker; !b.RetryAt.IsZero() && !hold.Fault() {
+	if b := ledger.Shrinking(*status).Breaker; !b.RetryAt.IsZero() && !hold.Fault() {
 		hold = model.ShrinkingStopped(b.Message, true)
 	}
 	hold.Cluster = false
 	model.Summarize(status, hold, now)
 	e.report.Cluster(&before, status)
-	shrinkingChanged := !slices.Equal(openScopes(ledger.Shrinking(&before)), openScopes(ledger.Shrinking(status)))
-	if shrinkingChanged || !slices.Equal(openScopes(&before), openScopes(status)) {
+	shrinkingChanged := !slices.Equal(openScopes(*ledger.Shrinking(before)), openScopes(*ledger.Shrinking(*status)))
+	if shrinkingChanged || !slices.Equal(openScopes(before), openScopes(*status)) {
 		e.wakeActive()
 	}
 	if shrinkingChanged {
@@ -84,7 +84,7 @@ func endProbedWaits(cluster *v1alpha1.Status, namespace string, began []metav1.T
 }
 
 // openScopes lists the namespaces whose breakers are open, and "" for the cluster's.
-func openScopes(s *v1alpha1.Status) []string {
+func openScopes(s v1alpha1.Status) []string {
 	var open []string
 	if !s.Breaker.RetryAt.IsZero() {
 		open = append(open, "")

@@ -111,20 +111,20 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 		world:     model.World{FreshSince: now},
 	}
 	for _, record := range records {
-		if record.Key != cfg.Cluster && model.AtRest(&record.Status) && record.Damage+record.Misplaced == "" {
+		if record.Key != cfg.Cluster && model.AtRest(record.Status) && record.Damage+record.Misplaced == "" {
 			e.resting[record.Key] = new(record.Status)
 		} else {
-			e.load(&record, now)
+			e.load(record, now)
 		}
 	}
-	shrinking := ledger.Shrinking(e.cluster.state.Stored.DeepCopy())
+	shrinking := ledger.Shrinking(*e.cluster.state.Stored.DeepCopy())
 	for _, record := range records {
 		var began, trials []metav1.Time
 		for _, d := range record.Status.Disruptions {
 			if d.Role != v1alpha1.RoleRollback {
 				began = append(began, d.At)
 			}
-			if model.TriesCut(&d) {
+			if model.TriesCut(d) {
 				trials = append(trials, d.At)
 			}
 		}
@@ -137,11 +137,11 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 	e.shrinks = ledger.New(ledger.Config{
 		MaxUnverified: cfg.MaxUnverified, Backoff: cfg.Policy.ProbeBackoff(), Harm: "were harmed by a smaller size", Spread: 2,
 		NoBreakers: !cfg.Policy.On(model.GuardShrinking),
-	}, shrinking, cfg.Noise)
+	}, *shrinking, cfg.Noise)
 	e.ledger = ledger.New(ledger.Config{
 		MaxUnverified: cfg.MaxUnverified, Rate: cfg.Rate, Burst: cfg.Burst, Backoff: cfg.Policy.ProbeBackoff(),
 		NoSlowStart: !cfg.Policy.On(model.GuardSlowStart), NoBreakers: !cfg.Policy.On(model.GuardSharedBreakers),
-	}, &e.cluster.state.Stored, cfg.Noise)
+	}, e.cluster.state.Stored, cfg.Noise)
 
 	for _, key := range vpas {
 		if key != cfg.Cluster {
@@ -153,7 +153,7 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 	for _, record := range records {
 		if w := e.workloads[record.Key]; w != nil {
 			e.ledger.Enter(record.Key, w.state.Claim(), now)
-			e.shrinks.Enter(record.Key, decide.ShrinkClaim(&w.state.Stored), now)
+			e.shrinks.Enter(record.Key, decide.ShrinkClaim(w.state.Stored), now)
 		}
 		if record.Key != cfg.Cluster {
 			e.Wake(record.Key)
@@ -175,14 +175,14 @@ func (e *Engine) workload(key types.NamespacedName) *workload {
 	return e.workloads[key]
 }
 
-func (e *Engine) load(record *Record, now time.Time) {
+func (e *Engine) load(record Record, now time.Time) {
 	w := e.workload(record.Key)
 	w.saved, w.damage, w.result = record.Status, record.Damage, model.Result{}
 	w.misplaced = record.Misplaced
-	w.state = model.Resume(&e.cfg.Policy, &record.Status, now)
+	w.state = model.Resume(e.cfg.Policy, record.Status, now)
 	if w == &e.cluster && e.ledger != nil {
-		e.ledger.Restore(&w.state.Stored)
-		e.shrinks.Restore(ledger.Shrinking(&w.state.Stored))
+		e.ledger.Restore(w.state.Stored)
+		e.shrinks.Restore(*ledger.Shrinking(w.state.Stored))
 	}
 }
 
@@ -191,7 +191,7 @@ func (e *Engine) Wake(key types.NamespacedName) { e.agenda.add(key) }
 
 // Moved is Wake for a VPA of which nothing but the recommendation has changed.
 func (e *Engine) Moved(key types.NamespacedName, rec *vpav1.RecommendedPodResources, now time.Time) {
-	if e.calm[key].Absorbs(&e.cfg.Policy, rec) {
+	if e.calm[key].Absorbs(e.cfg.Policy, rec) {
 		e.agenda.wakeBy(key, now.Add(decide.CalmFor))
 	} else {
 		e.Wake(key)
@@ -200,7 +200,7 @@ func (e *Engine) Moved(key types.NamespacedName, rec *vpav1.RecommendedPodResour
 
 // Notice takes a change of a stored record from a watch. The engine is their
 // author, so only damage, its repair, a deletion and a misplaced annotation are news.
-func (e *Engine) Notice(record *Record, now time.Time) {
+func (e *Engine) Notice(record Record, now time.Time) {
 	if _, idle := e.resting[record.Key]; idle && record.Status.Format != 0 && record.Misplaced == "" {
 		return
 	}
@@ -229,7 +229,7 @@ func (e *Engine) Finish(receipt Receipt, now time.Time) {
 	e.api.finish(job, receipt.Result.Failure, now, e.cfg.Noise())
 	switch {
 	case receipt.Found != nil:
-		e.load(receipt.Found, now)
+		e.load(*receipt.Found, now)
 	case receipt.Saved:
 		w.saved, w.unsure = *job.Save, false
 	case job.Save != nil:
@@ -284,21 +284,21 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 		Workload: seen, World: e.world, Grant: e.ledger.Grant(key, now), ShrinkGrant: e.shrinks.Grant(key, now),
 		Damage: w.damage, RetriesFull: e.retriesFull(key.Namespace), Noise: e.cfg.Noise(),
 	}
-	decision := decide.Step(&e.cfg.Policy, &snapshot, &w.state, w.result, now)
+	decision := decide.Step(&e.cfg.Policy, &snapshot, w.state, w.result, now)
 
 	e.ledger.Enter(key, decision.Claim, now)
 	e.shrinks.Enter(key, decision.ShrinkClaim, now)
 	e.agenda.wakeAt(key, decision.WakeAt)
 	e.report.Workload(seen.VPA, &w.state.Stored, &decision)
 	w.state, w.result = decision.State, model.Result{}
-	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || !model.AtRest(&w.state.Stored) || !model.AtRest(&w.saved) || w.unsure
+	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || !model.AtRest(w.state.Stored) || !model.AtRest(w.saved) || w.unsure
 
 	job := &Job{Key: key, VPA: seen.VPA, Action: decision.Action, Live: decision.Live}
 	if !decision.Quiet {
 		job.Save = e.unsaved(w)
 	}
 	// A record that says only what the pods say can wait its turn.
-	if s := job.Save; s != nil && (w.saved.Approved == nil || w.saved.Format < v1alpha1.Format) && model.AtRest(s) && s.Offer == nil && !w.unsure {
+	if s := job.Save; s != nil && (w.saved.Approved == nil || w.saved.Format < v1alpha1.Format) && model.AtRest(*s) && s.Offer == nil && !w.unsure {
 		if job.firstWrite = e.firsts.begin(key); !job.firstWrite {
 			job.Save = nil
 		}
@@ -310,7 +310,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if job.Save != nil || job.Action.Verb != model.Nothing {
 		return job
 	}
-	if calm := decide.CalmAfter(&snapshot, &decision); calm != nil {
+	if calm := decide.CalmAfter(&snapshot, decision); calm != nil {
 		e.calm[key] = calm
 	}
 	// Most workloads are idle most of the time, and then only what is stored is kept.
@@ -325,7 +325,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 
 // unsaved returns the state to store, if that differs and may be stored now.
 func (e *Engine) unsaved(w *workload) *v1alpha1.Status {
-	if e.cfg.Policy.Shadow || w.damage != "" || e.world.API.Set() || !w.unsure && !model.WorthStoring(&w.saved, &w.state.Stored) {
+	if e.cfg.Policy.Shadow || w.damage != "" || e.world.API.Set() || !w.unsure && !model.WorthStoring(w.saved, w.state.Stored) {
 		return nil
 	}
 	return w.state.Stored.DeepCopy()

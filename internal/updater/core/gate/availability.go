@@ -20,7 +20,7 @@ type headcount struct {
 	unreachable int
 }
 
-func census(f *model.Facts) map[types.UID]headcount {
+func census(f model.Facts) map[types.UID]headcount {
 	counts := make(map[types.UID]headcount, len(f.Groups))
 	for _, p := range f.Pods {
 		c, d := counts[p.Owner.UID], f.DisruptionOf(p.UID)
@@ -44,7 +44,7 @@ func census(f *model.Facts) map[types.UID]headcount {
 }
 
 // ShortOfPods reports whether some controller has fewer pods than it wants.
-func ShortOfPods(f *model.Facts) bool {
+func ShortOfPods(f model.Facts) bool {
 	counts := census(f)
 	for uid, g := range f.Groups {
 		if counts[uid].live < g.Desired {
@@ -55,15 +55,15 @@ func ShortOfPods(f *model.Facts) bool {
 }
 
 // harmless reports whether a change is exempt from the limits on availability.
-func harmless(f *model.Facts, c *model.Candidate) bool {
+func harmless(f model.Facts, c model.Candidate) bool {
 	return c.Adds || f.Config.FreeResizes && !c.Restarts
 }
 
 func enoughReplicas(f model.Facts, candidates []model.Candidate) Verdict {
-	least, counts := f.MinReplicas(), census(&f)
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	least, counts := f.MinReplicas(), census(f)
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		n, reason := counts[c.Pod.Owner.UID].scheduled, v1alpha1.ReasonTooFewReplicas
-		if n >= least || harmless(&f, c) || f.Purpose != model.Update && !c.Pod.Ready || !c.Pod.Scheduled {
+		if n >= least || harmless(f, c) || f.Purpose != model.Update && !c.Pod.Ready || !c.Pod.Scheduled {
 			return model.Hold{}
 		}
 		if len(f.Stored.Disruptions) > 0 {
@@ -80,9 +80,9 @@ func enoughReplicas(f model.Facts, candidates []model.Candidate) Verdict {
 // withinTolerance counts available pods against the desired replicas. A pod that is
 // not Ready serves nobody, so it can always be spared.
 func withinTolerance(f model.Facts, candidates []model.Candidate) Verdict {
-	counts := census(&f)
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
-		if !c.Pod.Ready || harmless(&f, c) {
+	counts := census(f)
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
+		if !c.Pod.Ready || harmless(f, c) {
 			return model.Hold{}
 		}
 		count, group := counts[c.Pod.Owner.UID], f.Groups[c.Pod.Owner.UID]
@@ -104,8 +104,8 @@ func withinTolerance(f model.Facts, candidates []model.Candidate) Verdict {
 // inOrder evicts the pods of an OrderedReady StatefulSet one at a time, and only
 // when the controller would recreate them.
 func inOrder(f model.Facts, candidates []model.Candidate) Verdict {
-	counts, busy := census(&f), map[types.UID]bool{}
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	counts, busy := census(f), map[types.UID]bool{}
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		owner := c.Pod.Owner.UID
 		if !f.Groups[owner].Ordered || !c.Replaces {
 			return model.Hold{}

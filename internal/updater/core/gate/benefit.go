@@ -10,7 +10,7 @@ import (
 )
 
 // shrinkPatiently lets growth through, and the rest of the shrink that began probation.
-func shrinkPatiently(f *model.Facts, c *model.Candidate) model.Hold {
+func shrinkPatiently(f model.Facts, c model.Candidate) model.Hold {
 	for _, killed := range f.RecentOOMKills(c.Pod) {
 		if f.Purpose != model.Rollback && sizing.GainsMemory(sizing.Only(c.Size, killed.Container), c.Pod.Size, sizing.Rounding) {
 			return model.Holdf(v1alpha1.ReasonNoImprovement, "pod %s was just OOM-killed, and would get less memory", c.Pod.Name)
@@ -36,16 +36,16 @@ func shrinkPatiently(f *model.Facts, c *model.Candidate) model.Hold {
 func preflightNotFailing(f model.Facts, candidates []model.Candidate) Verdict {
 	var retry, uncaused *model.Candidate
 	confirmed := false
-	v := keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	v := keep(f, candidates, func(c model.Candidate) model.Hold {
 		if !f.NeedsProof(c) {
 			return model.Hold{}
 		}
-		w := failureOf(&f, c.Pod)
+		w := failureOf(f, c.Pod)
 		switch newest := f.Memory.Newest; {
 		case w.Hold.Set() && retry == nil && !f.Now.Before(w.RetryAt):
-			retry = new(*c)
+			retry = new(c)
 		case !w.Hold.Set() && !newest.IsZero() && c.Pod.Created.After(newest):
-			uncaused = new(*c)
+			uncaused = new(c)
 		}
 		confirmed = confirmed || w.Confirmed || w.Hold.Reason == v1alpha1.ReasonQuotaSettling
 		return w.Hold.Till(w.RetryAt)
@@ -58,7 +58,7 @@ func preflightNotFailing(f model.Facts, candidates []model.Candidate) Verdict {
 }
 
 // failureOf returns the failed preflight that speaks for a pod, if any.
-func failureOf(f *model.Facts, p *pods.Pod) model.Wait {
+func failureOf(f model.Facts, p *pods.Pod) model.Wait {
 	if len(f.Memory.Failed) == 0 {
 		return model.Wait{}
 	}

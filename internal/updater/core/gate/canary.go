@@ -15,7 +15,7 @@ func canaryPassed(f model.Facts, candidates []model.Candidate) Verdict {
 	failing := f.Failing()
 	// A check may go unanswered for days.
 	unanswered := f.CheckHold().Set() && !slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Phase != v1alpha1.PhaseSoaking })
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		switch {
 		case len(f.Stored.Disruptions) == 0, c.Free(), unanswered && f.Mends(c), failing.Set() && (c.Rescues() || c.Role == v1alpha1.RoleRollback):
 			return model.Hold{}
@@ -29,7 +29,7 @@ func canaryPassed(f model.Facts, candidates []model.Candidate) Verdict {
 
 // canaryFirst sends one pod ahead, unless there are some that may follow.
 func canaryFirst(f model.Facts, candidates []model.Candidate) Verdict {
-	followers := slices.DeleteFunc(slices.Clone(candidates), func(c model.Candidate) bool { return !f.Follows(&c) && !c.Free() })
+	followers := slices.DeleteFunc(slices.Clone(candidates), func(c model.Candidate) bool { return !f.Follows(c) && !c.Free() })
 	if len(followers) > 0 {
 		return Verdict{Passed: followers}
 	}

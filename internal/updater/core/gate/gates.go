@@ -29,7 +29,7 @@ var gates = []struct {
 	guard model.Guard
 	holds subject
 	// applies leaves out a gate of what the workload does not use, so that it has no Line.
-	applies func(*model.Facts) bool
+	applies func(model.Facts) bool
 	pass    Gate
 }{
 	// Has a person asked us to stop, or tried to?
@@ -62,7 +62,7 @@ var gates = []struct {
 	{"budgets", disruption, always, withinBudgets},
 	{model.GuardOrder, disruption, always, inOrder},
 	{"tolerance", disruption, always, withinTolerance},
-	{model.GuardSurge, disruption, (*model.Facts).Surges, withinMaxSurge},
+	{model.GuardSurge, disruption, model.Facts.Surges, withinMaxSurge},
 	{model.GuardCanary, disruption, always, canaryFirst},
 	{model.GuardHourlyCap, disruption, always, withinHourlyCap},
 
@@ -72,7 +72,7 @@ var gates = []struct {
 	{"slots", disruption, always, granted},
 }
 
-func always(*model.Facts) bool { return true }
+func always(model.Facts) bool { return true }
 
 // Verdict is a gate's answer, or that of them all.
 type Verdict struct {
@@ -104,7 +104,7 @@ func Run(f model.Facts, candidates []model.Candidate) (Verdict, []Line) {
 	all, clock := Verdict{Passed: candidates}, f.Clock()
 	var lines []Line
 	for _, g := range gates {
-		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !g.applies(&f) || f.Purpose == model.Await && g.holds != change {
+		if len(all.Passed) == 0 || !f.Config.On(g.guard) || !g.applies(f) || f.Purpose == model.Await && g.holds != change {
 			continue
 		}
 		v := g.pass(f, all.Passed)
@@ -138,10 +138,10 @@ func unless(hold model.Hold, candidates []model.Candidate) Verdict {
 }
 
 // keep passes the candidates that have no hold, and gives the gravest of the others'.
-func keep(f *model.Facts, candidates []model.Candidate, holdOf func(*model.Candidate) model.Hold) Verdict {
+func keep(f model.Facts, candidates []model.Candidate, holdOf func(model.Candidate) model.Hold) Verdict {
 	v, clock := Verdict{}, f.Clock()
 	for i := range candidates {
-		hold := holdOf(&candidates[i])
+		hold := holdOf(candidates[i])
 		clock.WakeAt(hold.Until)
 		switch {
 		case !hold.Set() && len(v.Passed) == i:
@@ -158,15 +158,15 @@ func keep(f *model.Facts, candidates []model.Candidate, holdOf func(*model.Candi
 }
 
 // each makes a gate of a rule about one pod.
-func each(holdOf func(*model.Facts, *model.Candidate) model.Hold) Gate {
+func each(holdOf func(model.Facts, model.Candidate) model.Hold) Gate {
 	return func(f model.Facts, candidates []model.Candidate) Verdict {
-		return keep(&f, candidates, func(c *model.Candidate) model.Hold { return holdOf(&f, c) })
+		return keep(f, candidates, func(c model.Candidate) model.Hold { return holdOf(f, c) })
 	}
 }
 
 // take passes the first n candidates, and those that are exempt.
-func take(f *model.Facts, candidates []model.Candidate, n int, hold model.Hold, exempt func(*model.Candidate) bool) Verdict {
-	return keep(f, candidates, func(c *model.Candidate) model.Hold {
+func take(f model.Facts, candidates []model.Candidate, n int, hold model.Hold, exempt func(model.Candidate) bool) Verdict {
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		if exempt(c) {
 			return model.Hold{}
 		}

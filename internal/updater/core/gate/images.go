@@ -22,7 +22,7 @@ func imagesAvailable(f model.Facts, candidates []model.Candidate) Verdict {
 			}
 		}
 	}
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		if c.Replaces && c.Pod.Ready {
 			return lacking[c.Pod.Owner.UID]
 		}

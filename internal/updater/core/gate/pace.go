@@ -21,7 +21,7 @@ func withinHourlyCap(f model.Facts, candidates []model.Candidate) Verdict {
 	}
 	hold := model.Holdf(v1alpha1.ReasonHourlyCapReached, "%d disruptions in the last hour reach the cap of %d for each replica", made, f.Config.MaxRestartsPerHour)
 	left := f.Config.MaxRestartsPerHour*desired - int(math.Ceil(weight))
-	return take(&f, candidates, left, hold, func(c *model.Candidate) bool { return c.Free() || c.Rescues() })
+	return take(f, candidates, left, hold, func(c model.Candidate) bool { return c.Free() || c.Rescues() })
 }
 
 func paced(f model.Facts, candidates []model.Candidate) Verdict {
@@ -35,7 +35,7 @@ func paced(f model.Facts, candidates []model.Candidate) Verdict {
 
 func granted(f model.Facts, candidates []model.Candidate) Verdict {
 	g := &f.Grant
-	v := take(&f, candidates, g.Slots, model.Hold{Reason: g.Reason, Message: g.Message, Cluster: g.Reason == v1alpha1.ReasonClusterBreakerOpen}, f.NeedsNoSlot)
+	v := take(f, candidates, g.Slots, model.Hold{Reason: g.Reason, Message: g.Message, Cluster: g.Reason == v1alpha1.ReasonClusterBreakerOpen}, f.NeedsNoSlot)
 	if len(v.Passed) == 0 {
 		v.Wanted = len(candidates)
 	}

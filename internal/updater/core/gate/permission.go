@@ -39,7 +39,7 @@ func leaseFresh(f model.Facts, candidates []model.Candidate) Verdict {
 
 // notRollingOut lets through only the broken pods that a rollout may be stuck on:
 // those of a rollback, and those that a better size rescues.
-func notRollingOut(f *model.Facts, c *model.Candidate) model.Hold {
+func notRollingOut(f model.Facts, c model.Candidate) model.Hold {
 	switch {
 	case c.Free(), c.Rescues():
 	case f.RollingOut:
@@ -50,16 +50,16 @@ func notRollingOut(f *model.Facts, c *model.Candidate) model.Hold {
 	return model.Hold{}
 }
 
-func leaveAlone(_ *model.Facts, c *model.Candidate) model.Hold {
+func leaveAlone(_ model.Facts, c model.Candidate) model.Hold {
 	if c.Pod.DoNotDisrupt {
 		return model.Holdf(v1alpha1.ReasonDoNotDisrupt, "pod %s is annotated not to be disrupted", c.Pod.Name)
 	}
 	return model.Hold{}
 }
 
-func hasMethod(_ *model.Facts, c *model.Candidate) model.Hold { return c.Infeasible }
+func hasMethod(_ model.Facts, c model.Candidate) model.Hold { return c.Infeasible }
 
-func jobSurvives(f *model.Facts, c *model.Candidate) model.Hold {
+func jobSurvives(f model.Facts, c model.Candidate) model.Hold {
 	if f.Groups[c.Pod.Owner.UID].Fragile && c.Restarts {
 		return model.Holdf(v1alpha1.ReasonJobWouldFail, "an eviction would count against Job %s; "+
 			"give it a first podFailurePolicy rule that ignores DisruptionTarget, and no activeDeadlineSeconds", c.Pod.Owner.Name)

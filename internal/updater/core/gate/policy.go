@@ -11,11 +11,11 @@ import (
 )
 
 // steered reports whether a policy or a person has a say in the workload's size.
-func steered(f *model.Facts) bool { return f.Policies != nil || f.Held().Set() }
+func steered(f model.Facts) bool { return f.Policies != nil || f.Held().Set() }
 
 // unlessUrgent makes a gate of a rule that rollbacks, and growth after an OOM kill, pass.
-func unlessUrgent(holdOf func(*model.Facts, *model.Candidate) model.Hold) Gate {
-	return each(func(f *model.Facts, c *model.Candidate) model.Hold {
+func unlessUrgent(holdOf func(model.Facts, model.Candidate) model.Hold) Gate {
+	return each(func(f model.Facts, c model.Candidate) model.Hold {
 		if f.Urgent(c) {
 			return model.Hold{}
 		}
@@ -23,7 +23,7 @@ func unlessUrgent(holdOf func(*model.Facts, *model.Candidate) model.Hold) Gate {
 	})
 }
 
-func policiesUnderstood(f *model.Facts, _ *model.Candidate) (hold model.Hold) {
+func policiesUnderstood(f model.Facts, _ model.Candidate) (hold model.Hold) {
 	for _, p := range f.Policies {
 		switch {
 		case p.Problem != "":
@@ -38,7 +38,7 @@ func policiesUnderstood(f *model.Facts, _ *model.Candidate) (hold model.Hold) {
 }
 
 // notFixed lets growth after an OOM kill pass a freeze, but not a person's hold.
-func notFixed(f *model.Facts, c *model.Candidate) model.Hold {
+func notFixed(f model.Facts, c model.Candidate) model.Hold {
 	switch {
 	case c.Role == v1alpha1.RoleRollback, f.TakenBack():
 		return model.Hold{}
@@ -49,13 +49,13 @@ func notFixed(f *model.Facts, c *model.Candidate) model.Hold {
 	}
 }
 
-func checksPassed(f *model.Facts, _ *model.Candidate) model.Hold { return f.CheckHold() }
+func checksPassed(f model.Facts, _ model.Candidate) model.Hold { return f.CheckHold() }
 
 // withinWindow starts a canary only if it can come up and soak in time.
 func withinWindow(f model.Facts, candidates []model.Candidate) Verdict {
 	// The calendar is read once for the canary, and once for those that follow it.
 	holds, clock := map[bool]model.Hold{}, f.Clock()
-	v := unlessUrgent(func(f *model.Facts, c *model.Candidate) model.Hold {
+	v := unlessUrgent(func(f model.Facts, c model.Candidate) model.Hold {
 		follows := f.Follows(c)
 		if _, known := holds[follows]; !known {
 			var takes time.Duration
@@ -77,7 +77,7 @@ func withinWindow(f model.Facts, candidates []model.Candidate) Verdict {
 }
 
 // startup is how long the pod took to turn Ready, if it has to again and that is known.
-func startup(f *model.Facts, c *model.Candidate) time.Duration {
+func startup(f model.Facts, c model.Candidate) time.Duration {
 	p := c.Pod
 	if took := p.ReadySince.Sub(p.Created); c.Restarts && p.Ready && p.Troubles == nil && p.Dropped == nil && took > 0 && took < f.Config.ReplacementTimeout {
 		return took
@@ -89,8 +89,8 @@ func startup(f *model.Facts, c *model.Candidate) time.Duration {
 // of those has shown the size to work. One that its size harms waits only for others that it harms.
 func lastGoLast(f model.Facts, candidates []model.Candidate) Verdict {
 	first := slices.DeleteFunc(slices.Clone(candidates), func(c model.Candidate) bool { return f.Policies.PutsLast(c.Pod.Labels) != nil })
-	others, othersMended := f.Stored.Disruptions != nil || len(first) > 0, slices.ContainsFunc(first, func(c model.Candidate) bool { return f.Mends(&c) })
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	others, othersMended := f.Stored.Disruptions != nil || len(first) > 0, slices.ContainsFunc(first, func(c model.Candidate) bool { return f.Mends(c) })
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		switch by := f.Policies.PutsLast(c.Pod.Labels); {
 		case by == nil, c.Rescues(), c.Free(), f.Mends(c) && !othersMended:
 		case others:

@@ -16,7 +16,7 @@ func shrinksInWaves(f model.Facts, candidates []model.Candidate) Verdict {
 	// One that cannot go anyway must not keep a trial from the others.
 	waits := f.Config.Shadow || !f.MayCall() || f.Grant.Slots == 0 && f.Grant.Reason != v1alpha1.ReasonSlowStart
 	var trial ledger.Claim
-	v := keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	v := keep(f, candidates, func(c model.Candidate) model.Hold {
 		switch needs := c.Role == v1alpha1.RoleCanary && f.Stored.Trial == nil; {
 		case waits, c.Role == v1alpha1.RoleRollback, f.TakenBack(), c.Rescues(), !model.Cuts(c.Pod.Size, c.Size), !needs && !hold.Fault():
 		case needs && g.Slots > 0:

@@ -16,11 +16,11 @@ func withinMaxSurge(f model.Facts, candidates []model.Candidate) Verdict {
 		return Verdict{Passed: candidates}
 	}
 	left, short, surplus := map[types.UID]int{}, map[types.UID]bool{}, map[types.UID]bool{}
-	for uid, count := range census(&f) {
+	for uid, count := range census(f) {
 		g := f.Groups[uid]
 		left[uid], short[uid], surplus[uid] = g.MaxSurge-f.ExtraPods(uid), f.Serving(uid) < g.Desired, count.live > g.Desired
 	}
-	return keep(&f, candidates, func(c *model.Candidate) model.Hold {
+	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		owner, stalled := c.Pod.Owner.UID, &f.Memory.Surge.Stalled
 		switch g := f.Groups[owner]; {
 		case !c.Adds:

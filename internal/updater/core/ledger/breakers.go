@@ -220,9 +220,9 @@ func (l *Ledger) Store(status *v1alpha1.Status) {
 }
 
 // Restore is the reverse of Store.
-func (l *Ledger) Restore(status *v1alpha1.Status) {
+func (l *Ledger) Restore(status v1alpha1.Status) {
 	restore := func(s *scope, b v1alpha1.Breaker) {
-		s.breaker, s.cause, s.message = LoadBreaker(&b), b.Cause, b.Message
+		s.breaker, s.cause, s.message = LoadBreaker(b), b.Cause, b.Message
 		if !s.closed() {
 			l.reset = b.Reset
 		}
@@ -235,7 +235,7 @@ func (l *Ledger) Restore(status *v1alpha1.Status) {
 }
 
 // LoadBreaker returns the state machine of a stored breaker.
-func LoadBreaker(b *v1alpha1.Breaker) breaker.Breaker {
+func LoadBreaker(b v1alpha1.Breaker) breaker.Breaker {
 	return breaker.Breaker{
 		Trips: b.Trips, OpenedAt: b.OpenedAt.Time, RetryAt: b.RetryAt.Time,
 		ClosedAt: b.ClosedAt.Time, NoEarlyProbeUntil: b.NoEarlyProbeUntil.Time,
@@ -250,7 +250,7 @@ func StoreBreaker(into *v1alpha1.Breaker, b breaker.Breaker) {
 
 // Shrinking returns the breakers that count harm from smaller sizes, as a status
 // of their own, for a second ledger.
-func Shrinking(cluster *v1alpha1.Status) *v1alpha1.Status {
+func Shrinking(cluster v1alpha1.Status) *v1alpha1.Status {
 	s := ptr.Deref(cluster.Shrinking, v1alpha1.Shrinking{})
 	return &v1alpha1.Status{Breaker: s.Breaker, Namespaces: s.Namespaces, LastServed: s.LastServed}
 }

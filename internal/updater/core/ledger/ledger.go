@@ -70,7 +70,7 @@ type Ledger struct {
 
 // New returns a ledger that continues from the cluster's stored state. Every
 // workload's claim must be entered before the first Grant.
-func New(cfg Config, stored *v1alpha1.Status, noise func() float64) *Ledger {
+func New(cfg Config, stored v1alpha1.Status, noise func() float64) *Ledger {
 	l := &Ledger{
 		cfg:        cfg,
 		noise:      noise,

@@ -14,17 +14,17 @@ import (
 type adopt struct{ evict }
 
 // Feasible is never so: the pod has to come by itself.
-func (adopt) Feasible(*model.Facts, *pods.Pod, v1alpha1.Size) (bool, model.Hold) {
+func (adopt) Feasible(model.Facts, *pods.Pod, v1alpha1.Size) (bool, model.Hold) {
 	return false, model.Hold{}
 }
 
-func (adopt) Claim(*model.Facts, *v1alpha1.Disruption, *model.Clock) ledger.Claim {
+func (adopt) Claim(model.Facts, v1alpha1.Disruption, *model.Clock) ledger.Claim {
 	return ledger.Claim{}
 }
 
-func (adopt) Follow(f *model.Facts, d *model.Progress) {
+func (adopt) Follow(f model.Facts, d *model.Progress) {
 	p := f.Pod(d.Replacement)
-	if p == nil || p.Deleted() && p.Phase != corev1.PodSucceeded || p.Live() && !p.Has(model.Latest(&d.Disruption)) {
+	if p == nil || p.Deleted() && p.Phase != corev1.PodSucceeded || p.Live() && !p.Has(model.Latest(d.Disruption)) {
 		d.Outcome = model.Abandoned
 		return
 	}

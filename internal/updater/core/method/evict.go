@@ -19,7 +19,7 @@ import (
 // evict removes a pod, and has the webhook size the one that its controller creates.
 type evict struct{}
 
-func (evict) Feasible(f *model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model.Hold) {
+func (evict) Feasible(f model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model.Hold) {
 	if f.Mode != vpav1.UpdateModeInPlace && !mayEvict(f, p) {
 		return false, NotPermitted(p)
 	}
@@ -27,7 +27,7 @@ func (evict) Feasible(f *model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model
 }
 
 // mayEvict applies the VPA's evictionRequirements. They do not keep a pod at a size that has failed it.
-func mayEvict(f *model.Facts, p *pods.Pod) bool {
+func mayEvict(f model.Facts, p *pods.Pod) bool {
 	return f.Purpose == model.Rollback || !p.Scheduled || f.Purpose == model.Probe && !f.Healthy(p) || f.Judge.Verdict(p.Shape).Permitted
 }
 
@@ -36,16 +36,16 @@ func NotPermitted(p *pods.Pod) model.Hold {
 	return model.Holdf(v1alpha1.ReasonEvictionRequirements, "the VPA's evictionRequirements do not allow an eviction of pod %s for this change", p.Name)
 }
 
-func (evict) Replaces() bool                             { return true }
-func (evict) Restarts(*pods.Pod) bool                    { return true }
-func (evict) Shown(*v1alpha1.Disruption, *pods.Pod) bool { return false }
-func (evict) Adds() bool                                 { return false }
-func (evict) Conclude(*model.Facts, *model.Progress)     {}
+func (evict) Replaces() bool                            { return true }
+func (evict) Restarts(*pods.Pod) bool                   { return true }
+func (evict) Shown(v1alpha1.Disruption, *pods.Pod) bool { return false }
+func (evict) Adds() bool                                { return false }
+func (evict) Conclude(*model.Facts, *model.Progress)    {}
 
-func (evict) Undo(*model.Facts, *model.Progress, *pods.Pod) (*model.Change, bool) { return nil, true }
+func (evict) Undo(model.Facts, *model.Progress, *pods.Pod) (*model.Change, bool) { return nil, true }
 
-func (evict) Begin(f *model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
-	d.Deadline = metav1.NewTime(f.Now.Add(model.Grace(d) + f.Config.ReplacementTimeout))
+func (evict) Begin(f model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
+	d.Deadline = metav1.NewTime(f.Now.Add(model.Grace(*d) + f.Config.ReplacementTimeout))
 	// The room of the evictions under way is still theirs.
 	d.Placed = placed(f, d.OwnerUID)
 	for _, other := range f.Stored.Disruptions {
@@ -55,7 +55,7 @@ func (evict) Begin(f *model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
 	}
 }
 
-func (evict) Follow(f *model.Facts, d *model.Progress) {
+func (evict) Follow(f model.Facts, d *model.Progress) {
 	// Deleting a replacement that has not come up is no cure: follow the next one.
 	// If the cluster has ended it, the next gets its full time, unless it is bound
 	// to meet the same end on the same node.
@@ -72,14 +72,14 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 		d.Replacement = ""
 	case d.Doubted:
 		// A pod of a scale-up may have come before the canary.
-		if canary := findReplacement(f, &d.Disruption); canary != nil && d.Attempt != 0 && canary.Attempt == d.Attempt {
+		if canary := findReplacement(f, d.Disruption); canary != nil && d.Attempt != 0 && canary.Attempt == d.Attempt {
 			d.Replacement = canary.UID
 		}
 	case p != nil && !p.Scheduled:
-		d.Replacement = cmp.Or(tookTheRoom(f, &d.Disruption), p).UID
+		d.Replacement = cmp.Or(tookTheRoom(f, d.Disruption), p).UID
 	}
 	if d.Replacement == "" {
-		p := findReplacement(f, &d.Disruption)
+		p := findReplacement(f, d.Disruption)
 		if p == nil || handsOn && d.Attempt == 0 && p.Deleted() && rightSize(f, &d.Disruption, p) {
 			awaitReplacement(f, d)
 			return
@@ -107,7 +107,7 @@ func (evict) Follow(f *model.Facts, d *model.Progress) {
 	d.Subject = p
 }
 
-func (evict) Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) ledger.Claim {
+func (evict) Claim(f model.Facts, d v1alpha1.Disruption, clock *model.Clock) ledger.Claim {
 	claim := ledger.Claim{Growth: ledger.FootprintOf(model.Latest(d))}
 	if d.Replacement != "" {
 		claim.Growth = claim.Growth.Beyond(ledger.FootprintOf(d.From))
@@ -123,7 +123,7 @@ func (evict) Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) l
 	return claim
 }
 
-func placed(f *model.Facts, owner types.UID) (n int) {
+func placed(f model.Facts, owner types.UID) (n int) {
 	for _, p := range f.Pods {
 		if p.Owner.UID == owner && p.Live() && p.Scheduled {
 			n++
@@ -134,7 +134,7 @@ func placed(f *model.Facts, owner types.UID) (n int) {
 
 // tookTheRoom returns the sibling that was waiting for a node, and has got the one
 // that the eviction freed. It is the replacement in all but name.
-func tookTheRoom(f *model.Facts, d *v1alpha1.Disruption) (sibling *pods.Pod) {
+func tookTheRoom(f model.Facts, d v1alpha1.Disruption) (sibling *pods.Pod) {
 	if d.Placed == 0 || placed(f, d.OwnerUID) < d.Placed {
 		return nil
 	}
@@ -149,16 +149,16 @@ func tookTheRoom(f *model.Facts, d *v1alpha1.Disruption) (sibling *pods.Pod) {
 
 // outstays reports whether the old pod is still there after its grace period. It
 // may hold the name, the quota or the room that its replacement needs.
-func outstays(f *model.Facts, d *model.Progress) bool {
+func outstays(f model.Facts, d *model.Progress) bool {
 	old := f.Pod(d.UID)
-	return old != nil && old.Terminating && d.Reached(d.At.Add(model.Grace(&d.Disruption)))
+	return old != nil && old.Terminating && d.Reached(d.At.Add(model.Grace(d.Disruption)))
 }
 
-func awaitReplacement(f *model.Facts, d *model.Progress) {
-	stuck := outstays(f, d) && d.Reached(d.At.Add(model.Grace(&d.Disruption)+f.Config.ReplacementTimeout))
+func awaitReplacement(f model.Facts, d *model.Progress) {
+	stuck := outstays(f, d) && d.Reached(d.At.Add(model.Grace(d.Disruption)+f.Config.ReplacementTimeout))
 	// If a pod that was not Ready is stuck, its node is likely dead, and there is nothing to learn.
 	old := f.Pod(d.UID)
-	if !owed(f, &d.Disruption) && askedSince(d, d.At.Time) || stuck && !d.WasReady || old != nil && d.Seat != "" && f.Unreachable(old) {
+	if !owed(f, d.Disruption) && askedSince(d, d.At.Time) || stuck && !d.WasReady || old != nil && d.Seat != "" && f.Unreachable(old) {
 		d.Outcome = model.Abandoned
 		return
 	}
@@ -185,7 +185,7 @@ func awaitReplacement(f *model.Facts, d *model.Progress) {
 
 // owed reports whether the controller still wants a pod in the evicted one's place.
 // A StatefulSet keeps the lowest ordinals, however many pods it has.
-func owed(f *model.Facts, d *v1alpha1.Disruption) bool {
+func owed(f model.Facts, d v1alpha1.Disruption) bool {
 	before := 0
 	for _, p := range f.Pods {
 		if stateful := d.Seat == d.Pod; p.Owner.UID == d.OwnerUID && (stateful && pods.Lower(p.Name, d.Pod) || !stateful && p.Live() && !p.Detached()) {
@@ -205,7 +205,7 @@ func askedSince(d *model.Progress, since time.Time) bool {
 
 // findReplacement returns the next new pod of the same owner and identity. One
 // that has taken the offer comes first, and one that is being deleted already last.
-func findReplacement(f *model.Facts, d *v1alpha1.Disruption) *pods.Pod {
+func findReplacement(f model.Facts, d v1alpha1.Disruption) *pods.Pod {
 	var first *pods.Pod
 	for _, p := range f.Pods {
 		if p.Owner.UID != d.OwnerUID || p.Identity != d.Seat || !f.IsNew(p) || f.InFlight(p) {

@@ -18,7 +18,7 @@ import (
 type Method interface {
 	// Feasible reports whether it can change a pod now. If not, a hold that is no
 	// fault makes the pod wait for it, and anything else passes the pod to the next method.
-	Feasible(f *model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, model.Hold)
+	Feasible(f model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, model.Hold)
 	// Replaces reports whether a new pod takes the old one's place.
 	Replaces() bool
 	// Restarts reports whether it stops a container of the pod.
@@ -26,19 +26,19 @@ type Method interface {
 	// Adds reports whether the old pod serves on until the new one does.
 	Adds() bool
 	// Begin completes the record of a disruption, before that is stored.
-	Begin(f *model.Facts, d *v1alpha1.Disruption, p *pods.Pod)
+	Begin(f model.Facts, d *v1alpha1.Disruption, p *pods.Pod)
 	// Shown reports whether a live pod shows that the change was made.
-	Shown(d *v1alpha1.Disruption, p *pods.Pod) bool
+	Shown(d v1alpha1.Disruption, p *pods.Pod) bool
 	// Follow looks for the pod that has the size, and makes it the Subject.
-	Follow(f *model.Facts, d *model.Progress)
+	Follow(f model.Facts, d *model.Progress)
 	// Conclude has the last word on a disruption, once its Subject has been judged.
 	// One that ends with something left to take back goes on to Undoing.
 	Conclude(f *model.Facts, d *model.Progress)
 	// Undo returns the change that takes that back, if one is needed, and whether all
 	// is over. A change that was completed is undone by a rollback.
-	Undo(f *model.Facts, d *model.Progress, p *pods.Pod) (change *model.Change, over bool)
+	Undo(f model.Facts, d *model.Progress, p *pods.Pod) (change *model.Change, over bool)
 	// Claim is what the disruption takes of the ledger until its pod is Ready.
-	Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) ledger.Claim
+	Claim(f model.Facts, d v1alpha1.Disruption, clock *model.Clock) ledger.Claim
 }
 
 // methods lists them, the gentlest first.
@@ -63,7 +63,7 @@ func Of(name v1alpha1.Method) Method {
 }
 
 // Choose gives a candidate the first method that is feasible, or the reason why none is.
-func Choose(f *model.Facts, c model.Candidate) model.Candidate {
+func Choose(f model.Facts, c model.Candidate) model.Candidate {
 	c.Method, c.Cost, c.Infeasible = "", model.Cost{}, model.Hold{}
 	for _, m := range methods {
 		ok, hold := m.Feasible(f, c.Pod, c.Size)
@@ -84,7 +84,7 @@ func Choose(f *model.Facts, c model.Candidate) model.Candidate {
 }
 
 // Shown reports whether the cache shows that a disruption was made.
-func Shown(f *model.Facts, d *v1alpha1.Disruption) bool {
+func Shown(f model.Facts, d v1alpha1.Disruption) bool {
 	old := f.Pod(d.UID)
 	if old == nil {
 		return !f.TargetHidden()
@@ -102,7 +102,7 @@ const (
 // slot is 1 while a disruption holds one, and slow is 1 once it has held that for
 // some time although nothing is wrong. Every slot has a deadline, so that no workload
 // can stall the cluster. The verdict comes first unless the grace period is long.
-func slot(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock, onItsWay bool) (slots, slow int) {
+func slot(f model.Facts, d v1alpha1.Disruption, clock *model.Clock, onItsWay bool) (slots, slow int) {
 	switch {
 	case clock.Overdue(d.At.Add(2 * (longestGrace + f.Config.ReplacementTimeout))):
 		return 0, 0
@@ -118,7 +118,7 @@ func slot(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock, onItsWay b
 
 // setDeadline stops the pod's clock while something is in its way, and starts it
 // afresh once that has gone.
-func setDeadline(f *model.Facts, d *model.Progress, hindered bool) {
+func setDeadline(f model.Facts, d *model.Progress, hindered bool) {
 	switch {
 	case hindered:
 		d.Deadline = metav1.Time{}

@@ -26,7 +26,7 @@ const (
 // resize changes a running pod in place.
 type resize struct{}
 
-func (resize) Feasible(f *model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, model.Hold) {
+func (resize) Feasible(f model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, model.Hold) {
 	switch refused, wasRefused := Refusal(f, p, size); {
 	case f.Mode != vpav1.UpdateModeInPlace && f.Mode != vpav1.UpdateModeInPlaceOrRecreate && !trapped(f, p):
 		return false, model.Hold{}
@@ -48,7 +48,7 @@ func (resize) Feasible(f *model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, m
 }
 
 // neverSpared reports whether the limits on availability would hold a pod's resize for good.
-func neverSpared(f *model.Facts, p *pods.Pod) bool {
+func neverSpared(f model.Facts, p *pods.Pod) bool {
 	g, restarts := f.Groups[p.Owner.UID], p.RestartsOnResize()
 	return g.Desired < f.MinReplicas() && (restarts || !f.Config.FreeResizes) ||
 		restarts && slices.ContainsFunc(f.BudgetsOf(p), func(b *model.Budget) bool { return b.NeverAllows(g) })
@@ -56,14 +56,14 @@ func neverSpared(f *model.Facts, p *pods.Pod) bool {
 
 // trapped reports whether a budget keeps a rollback from evicting a pod that is
 // down. A resize can free it, whatever the VPA's mode.
-func trapped(f *model.Facts, p *pods.Pod) bool {
+func trapped(f model.Facts, p *pods.Pod) bool {
 	return f.Purpose == model.Rollback && !p.Ready && p.Phase == corev1.PodRunning &&
 		slices.ContainsFunc(f.BudgetsOf(p), func(b *model.Budget) bool { return b.Allowed == 0 && !b.SparesUnready() })
 }
 
 // Refusal returns a pod's last refused resize, if that was to about this size or
 // asked for less growth.
-func Refusal(f *model.Facts, p *pods.Pod, size v1alpha1.Size) (model.RefusedResize, bool) {
+func Refusal(f model.Facts, p *pods.Pod, size v1alpha1.Size) (model.RefusedResize, bool) {
 	r, ok := f.Memory.NoResize[p.UID]
 	further := sizing.Grows(p.Size, r.Size, sizing.Rounding) && !sizing.Shrinks(r.Size, size, sizing.Rounding)
 	return r, ok && (further || sizing.Near(r.Size, size, sizing.Significant))
@@ -90,7 +90,7 @@ func (resize) Replaces() bool            { return false }
 func (resize) Adds() bool                { return false }
 func (resize) Restarts(p *pods.Pod) bool { return p.RestartsOnResize() }
 
-func (resize) Shown(d *v1alpha1.Disruption, p *pods.Pod) bool {
+func (resize) Shown(d v1alpha1.Disruption, p *pods.Pod) bool {
 	return sizing.Same(model.Admitted(d), p.Spec)
 }
 
@@ -99,8 +99,8 @@ func (resize) Conclude(f *model.Facts, d *model.Progress) {
 	if d.GivenUp == "" && (d.Evidence == "" || d.Subject == nil || !d.Subject.Resizing()) {
 		return
 	}
-	refused := f.RefusedResize(model.Latest(&d.Disruption), d.GivenUp)
-	if p := f.Pod(d.UID); f.Mode != vpav1.UpdateModeInPlace && (p == nil || mayEvict(f, p)) {
+	refused := f.RefusedResize(model.Latest(d.Disruption), d.GivenUp)
+	if p := f.Pod(d.UID); f.Mode != vpav1.UpdateModeInPlace && (p == nil || mayEvict(*f, p)) {
 		// Another method stands in, however long that is held.
 		refused.Until = time.Time{}
 	}
@@ -108,26 +108,26 @@ func (resize) Conclude(f *model.Facts, d *model.Progress) {
 	if d.GivenUp != "" {
 		model.Put(&f.Memory.NoResize, d.UID, refused)
 	}
-	f.Uncount(&d.Disruption)
+	f.Uncount(d.Disruption)
 	model.Advance(&d.Disruption, v1alpha1.PhaseUndoing)
 }
 
 // Undo keeps the kubelet from making the resize later, when nobody verifies it.
-func (resize) Undo(_ *model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
+func (resize) Undo(_ model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
 	if sizing.Same(p.Spec, d.From) {
 		return nil, true
 	}
 	return &model.Change{Pod: p, Method: d.Method, Size: d.From}, false
 }
 
-func (resize) Begin(_ *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) {
+func (resize) Begin(_ model.Facts, d *v1alpha1.Disruption, p *pods.Pod) {
 	d.Generation, d.Restarts = p.Generation, p.Restarts()
 	if p.RestartsOnResize() {
 		d.Restarts++
 	}
 }
 
-func (resize) Follow(f *model.Facts, d *model.Progress) {
+func (resize) Follow(f model.Facts, d *model.Progress) {
 	p := f.Pod(d.UID)
 	if p == nil || p.Deleted() {
 		d.Outcome = model.Abandoned
@@ -161,7 +161,7 @@ func (resize) Follow(f *model.Facts, d *model.Progress) {
 	}
 }
 
-func (resize) Claim(f *model.Facts, d *v1alpha1.Disruption, clock *model.Clock) ledger.Claim {
+func (resize) Claim(f model.Facts, d v1alpha1.Disruption, clock *model.Clock) ledger.Claim {
 	var claim ledger.Claim
 	p := f.Pod(d.UID)
 	if p != nil && p.RestartsOnResize() {

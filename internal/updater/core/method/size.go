@@ -11,7 +11,7 @@ import (
 
 // rightSize accepts any size that was expected since the eviction, and one that
 // a later webhook has adjusted within the recommended range.
-func rightSize(f *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
+func rightSize(f model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
 	if d.Attempt != 0 && p.GivenApproved {
 		return false
 	}
@@ -33,7 +33,7 @@ func rightSize(f *model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
 		return true
 	}
 	// Its old size is right only if the recommendation has come back to that.
-	cameBack := len(d.To) > 1 && sizing.Near(model.Latest(d), p.Size, sizing.Significant)
+	cameBack := len(d.To) > 1 && sizing.Near(model.Latest(*d), p.Size, sizing.Significant)
 	return f.Settled(p) && (cameBack || !sizing.Same(d.From, p.Size))
 }
 
@@ -43,8 +43,8 @@ const forgivenTrips = 1
 
 // wrongSize blames a replacement at once if no webhook has touched it. Otherwise
 // the webhook may know a recommendation that we have not seen yet, or never will.
-func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
-	if d.Role == v1alpha1.RoleCanary && p.Has(f.Approved()) && (f.Stored.Rollback != nil && !f.Probes(&d.Disruption) || p.GivenApproved && f.Forbids(&d.Disruption)) {
+func wrongSize(f model.Facts, d *model.Progress, p *pods.Pod) {
+	if d.Role == v1alpha1.RoleCanary && p.Has(f.Approved()) && (f.Stored.Rollback != nil && !f.Probes(d.Disruption) || p.GivenApproved && f.Forbids(d.Disruption)) {
 		// Another pod has failed first, or a person keeps the size, so there is nothing left to try.
 		d.Outcome = model.Abandoned
 		return
@@ -57,7 +57,7 @@ func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
 	// than a change of the VPA: a time in which no updater was looking.
 	unwatched := !f.World.FreshSince.Before(d.At.Time)
 	mayBeRight := p.Sized && !f.Tripped() && d.VPAVersion != f.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
-	switch tests := f.TestsMismatch(&d.Disruption); {
+	switch tests := f.TestsMismatch(d.Disruption); {
 	case p.Sized && !d.Overdue(d.MismatchAt.Add(model.SecondTry)):
 	case d.Attempt != 0 && p.GivenApproved && (unwatched || f.Stored.Breaker.Trips <= forgivenTrips || f.Stored.Rollback != nil):
 		// A pod took the offer, and was refused or deleted before we saw it.
@@ -69,12 +69,12 @@ func wrongSize(f *model.Facts, d *model.Progress, p *pods.Pod) {
 		d.Outcome, d.Events = model.Inconclusive, append(d.Events, model.Event{Kind: model.MismatchSeen, Pod: p.Name})
 	default:
 		d.Fail(model.Holdf(v1alpha1.ReasonResourcesNotApplied, "pod %s came up with %s in place of %s",
-			p.Name, sizing.Describe(p.Size), sizing.Describe(model.Latest(&d.Disruption))))
+			p.Name, sizing.Describe(p.Size), sizing.Describe(model.Latest(d.Disruption))))
 	}
 }
 
 // lose ends a canary that has cost a pod and shown nothing. The next waits as a probe would.
-func lose(f *model.Facts, d *model.Progress) {
+func lose(f model.Facts, d *model.Progress) {
 	if d.Outcome = model.Inconclusive; !f.Tripped() {
 		d.Events = append(d.Events, model.Event{Kind: model.CanaryLost, Pod: d.Pod})
 	}
@@ -83,7 +83,7 @@ func lose(f *model.Facts, d *model.Progress) {
 // expect adds a size that counts as right, and makes it the latest.
 func expect(d *v1alpha1.Disruption, size v1alpha1.Size) {
 	const most = 8
-	if sizing.Same(model.Latest(d), size) {
+	if sizing.Same(model.Latest(*d), size) {
 		return
 	}
 	d.To = append(slices.DeleteFunc(slices.Clone(d.To), func(to v1alpha1.Size) bool { return sizing.Same(to, size) }), size)

@@ -17,7 +17,7 @@ import (
 type surge struct{ evict }
 
 // Feasible leaves a pod that serves nobody to an eviction. A rollback does not wait for a workload to be whole.
-func (surge) Feasible(f *model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model.Hold) {
+func (surge) Feasible(f model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model.Hold) {
 	if !f.Surges() || !p.Ready || f.WhyNoSurge(p) != "" || !mayEvict(f, p) {
 		return false, model.Hold{}
 	}
@@ -26,18 +26,18 @@ func (surge) Feasible(f *model.Facts, p *pods.Pod, _ v1alpha1.Size) (bool, model
 
 func (surge) Adds() bool { return true }
 
-func (surge) Begin(f *model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
+func (surge) Begin(f model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
 	d.Deadline = metav1.NewTime(f.Now.Add(f.Config.ReplacementTimeout))
 }
 
-func (surge) Shown(d *v1alpha1.Disruption, p *pods.Pod) bool {
+func (surge) Shown(d v1alpha1.Disruption, p *pods.Pod) bool {
 	return p.Detached() || model.Reached(d, v1alpha1.PhaseApplying)
 }
 
-func (s surge) Follow(f *model.Facts, d *model.Progress) {
+func (s surge) Follow(f model.Facts, d *model.Progress) {
 	// Once the old pod has gone, by whatever hand, this is an eviction like any other.
 	if old := f.Pod(d.UID); old != nil && old.Live() {
-		if d.GivenUp = overtaken(f, d, old); d.GivenUp != "" {
+		if d.GivenUp = overtaken(f, *d, old); d.GivenUp != "" {
 			d.Outcome = model.Abandoned
 			return
 		}
@@ -46,7 +46,7 @@ func (s surge) Follow(f *model.Facts, d *model.Progress) {
 }
 
 // overtaken says what has happened since the surge began that would have kept it from beginning.
-func overtaken(f *model.Facts, d *model.Progress, old *pods.Pod) string {
+func overtaken(f model.Facts, d model.Progress, old *pods.Pod) string {
 	switch {
 	case !old.Detached():
 		return "someone has given it back"
@@ -54,7 +54,7 @@ func overtaken(f *model.Facts, d *model.Progress, old *pods.Pod) string {
 		return "surge is turned off"
 	case f.Paused():
 		return "updates are paused"
-	case d.Role != v1alpha1.RoleRollback && f.Forbids(&d.Disruption):
+	case d.Role != v1alpha1.RoleRollback && f.Forbids(d.Disruption):
 		return "the size is held or frozen"
 	case f.World.Fault.Set(), f.Asked.Mistake != "", f.Namespace.Mistake != "", old.Mistake != "":
 		return "an annotation or the cluster's state is not understood"
@@ -94,7 +94,7 @@ func (surge) Conclude(f *model.Facts, d *model.Progress) {
 		f.BarSurge(d.GivenUp, f.Config.ProbeMax)
 	case stalled:
 		giveUp(f, d, d.Stall)
-	case d.Outcome == "" && d.ReadyAt.IsZero() && d.Overdue(lastDeadline(f, d)):
+	case d.Outcome == "" && d.ReadyAt.IsZero() && d.Overdue(lastDeadline(*f, *d)):
 		giveUp(f, d, model.Holdf(v1alpha1.ReasonReplacementFailing, "the replacement of pod %s does not stay Ready", old.Name))
 	case d.Outcome != "" && d.Evidence == "":
 		// The same pod is due again. Most such ends are chance, but a replacement that failed may fail again.
@@ -108,14 +108,14 @@ func (surge) Conclude(f *model.Facts, d *model.Progress) {
 		return
 	}
 	if d.Evidence == "" {
-		f.Uncount(&d.Disruption)
+		f.Uncount(d.Disruption)
 	}
 	d.UndoneFor = cmp.Or(d.Evidence, d.GivenUp, "its replacement was not verified")
 	model.Advance(&d.Disruption, v1alpha1.PhaseUndoing)
 }
 
 // lastDeadline ends a surge whose own deadline keeps being put off, as while every pod is down.
-func lastDeadline(f *model.Facts, d *model.Progress) time.Time {
+func lastDeadline(f model.Facts, d model.Progress) time.Time {
 	end := d.At.Add(2 * f.Config.ReplacementTimeout)
 	if d.Phase == v1alpha1.PhaseSoaking {
 		return end.Add(f.Config.Probation + f.Config.CanarySoak)
@@ -141,7 +141,7 @@ func retire(f *model.Facts, d *model.Progress, old *pods.Pod) {
 	}
 	closure := f.Policies.Closed(f.Now, 0)
 	switch {
-	case closure != nil && !f.Urgent(&model.Candidate{Change: model.Change{Pod: old, Size: model.Latest(&d.Disruption)}, Role: d.Role}):
+	case closure != nil && !f.Urgent(model.Candidate{Change: model.Change{Pod: old, Size: model.Latest(d.Disruption)}, Role: d.Role}):
 		d.Stall = model.ClosedBy(closure, 0)
 		d.WakeAt(closure.Until)
 	case old.Ready && others < g.Desired:
@@ -159,7 +159,7 @@ func retire(f *model.Facts, d *model.Progress, old *pods.Pod) {
 }
 
 // Undo is over once the ReplicaSet has its pod back, and has removed one for it.
-func (surge) Undo(f *model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
+func (surge) Undo(f model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
 	replacement := f.Pod(d.Replacement)
 	if p.Detached() {
 		return &model.Change{Pod: p, Method: d.Method, Size: p.Size, Replacement: replacement, Why: d.UndoneFor}, false

@@ -74,10 +74,10 @@ type Change struct {
 }
 
 // Expired reports whether it is too late to make the change.
-func (c *Change) Expired(now time.Time) bool { return !c.Expires.IsZero() && now.After(c.Expires) }
+func (c Change) Expired(now time.Time) bool { return !c.Expires.IsZero() && now.After(c.Expires) }
 
 // MadeTo reports whether a pod, as the API server has it, shows the change.
-func (c *Change) MadeTo(p *pods.Pod) bool {
+func (c Change) MadeTo(p *pods.Pod) bool {
 	return !p.Live() || c.Method == v1alpha1.MethodResize && sizing.Same(c.Size, p.Spec) || c.Method == v1alpha1.MethodSurge && p.Detached()
 }
 
@@ -127,7 +127,7 @@ type Proof struct {
 const MaxAllowed = "maxAllowed"
 
 // WhyNoFit returns Misfit, with the VPA's minAllowed as the bound to lower if that is what asks for the size.
-func (p *Proof) WhyNoFit(vpa *vpav1.VerticalPodAutoscaler) string {
+func (p Proof) WhyNoFit(vpa *vpav1.VerticalPodAutoscaler) string {
 	advice, tooLarge := strings.CutSuffix(p.Misfit, MaxAllowed)
 	for _, c := range p.Size {
 		if policy := vpautil.GetContainerResourcePolicy(c.Name, vpa.Spec.ResourcePolicy); tooLarge && policy != nil {

@@ -13,7 +13,7 @@ import (
 )
 
 // Approved returns the size that new pods get, or nil if the workload has none yet.
-func (f *Facts) Approved() v1alpha1.Size {
+func (f Facts) Approved() v1alpha1.Size {
 	switch a := f.Stored.Approved; {
 	case a == nil:
 		return nil
@@ -25,23 +25,23 @@ func (f *Facts) Approved() v1alpha1.Size {
 }
 
 // AtApproved judges a shape by the approved size.
-func (f *Facts) AtApproved(shape pods.Shape) due.Verdict {
+func (f Facts) AtApproved(shape pods.Shape) due.Verdict {
 	return f.Snapshot.Judge.Exactly(f.Approved()).Verdict(shape)
 }
 
 // Proposal judges a pod of a shape that has the approved size. Its Expected is what a canary would try.
-func (f *Facts) Proposal(shape pods.Shape) due.Verdict {
+func (f Facts) Proposal(shape pods.Shape) due.Verdict {
 	shape.Size = f.AtApproved(shape).Expected
 	return f.Judge.Verdict(shape)
 }
 
 // WorthTrying reports whether a proposal is far enough from the approved size for a canary.
-func (f *Facts) WorthTrying(v due.Verdict) bool {
+func (f Facts) WorthTrying(v due.Verdict) bool {
 	return v.Changes && (v.Priority.OutsideRecommendedRange || v.Priority.ResourceDiff >= f.Thresholds.MinChange)
 }
 
 // ProbationEnds is zero unless the workload is on probation.
-func (f *Facts) ProbationEnds() time.Time {
+func (f Facts) ProbationEnds() time.Time {
 	if on := f.Stored.Probation; on != nil && f.Now.Before(on.Until.Time) {
 		return on.Until.Time
 	}
@@ -50,7 +50,7 @@ func (f *Facts) ProbationEnds() time.Time {
 
 // ShrinksAgain reports whether a size is a further shrink during probation. Growth is none,
 // and nor is a second canary for the size that began it.
-func (f *Facts) ShrinksAgain(size v1alpha1.Size) bool {
+func (f Facts) ShrinksAgain(size v1alpha1.Size) bool {
 	approved := f.Approved()
 	if f.ProbationEnds().IsZero() || !sizing.Shrinks(approved, size, sizing.Rounding) || sizing.Grows(approved, size, sizing.Significant) {
 		return false
@@ -60,7 +60,7 @@ func (f *Facts) ShrinksAgain(size v1alpha1.Size) bool {
 }
 
 // Offers reports whether the webhook gives a candidate's replacement its size.
-func (f *Facts) Offers(c *Candidate) bool {
+func (f Facts) Offers(c Candidate) bool {
 	if !c.Untried || !c.Replaces {
 		return true
 	}

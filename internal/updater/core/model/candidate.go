@@ -54,29 +54,29 @@ type Cost struct {
 
 // Free reports whether the candidate is a pod that the failed size has broken.
 // Replacing it costs nothing.
-func (c *Candidate) Free() bool { return c.Role == v1alpha1.RoleRollback && !c.Pod.Ready }
+func (c Candidate) Free() bool { return c.Role == v1alpha1.RoleRollback && !c.Pod.Ready }
 
 // fitsBetter reports whether a pod that has no node would ask for clearly less.
 func fitsBetter(p *pods.Pod, size v1alpha1.Size) bool { return !p.Scheduled && Cuts(p.Spec, size) }
 
 // Rescues reports whether the pod is down for its size, and would get a better one:
 // more memory after an OOM kill, or less to ask of a node.
-func (c *Candidate) Rescues() bool {
+func (c Candidate) Rescues() bool {
 	return fitsBetter(c.Pod, c.Size) || !c.Pod.Ready && slices.ContainsFunc(c.Pod.OOMKilledSince(time.Time{}), c.addsMemoryTo)
 }
 
-func (c *Candidate) addsMemoryTo(killed pods.Trouble) bool {
+func (c Candidate) addsMemoryTo(killed pods.Trouble) bool {
 	return sizing.GainsMemory(sizing.Only(c.Pod.Size, killed.Container), c.Size, sizing.Rounding)
 }
 
 // NeedsNoSlot reports whether a candidate passes the slow start: it is down already.
 // A rescue still waits for the breakers above the workload's.
-func (f *Facts) NeedsNoSlot(c *Candidate) bool {
+func (f Facts) NeedsNoSlot(c Candidate) bool {
 	return c.Free() || c.Rescues() && f.Grant.Reason == v1alpha1.ReasonSlowStart
 }
 
 // Failing returns the hold of a replacement that does not come up, by no fault of its size.
-func (f *Facts) Failing() Hold {
+func (f Facts) Failing() Hold {
 	for _, d := range f.Stored.Disruptions {
 		if stall := f.Memory.Tracks[d.UID].Stall; stall.Reason == v1alpha1.ReasonReplacementFailing {
 			return stall
@@ -89,23 +89,23 @@ func (f *Facts) Failing() Hold {
 func Cuts(from, to v1alpha1.Size) bool { return sizing.Shrinks(from, to, sizing.Significant) }
 
 // TriesCut reports whether a disruption is the canary of such a change.
-func TriesCut(d *v1alpha1.Disruption) bool {
+func TriesCut(d v1alpha1.Disruption) bool {
 	return d.Role == v1alpha1.RoleCanary && d.Method != v1alpha1.MethodAdopt && !d.Unplaced && Cuts(d.From, Latest(d))
 }
 
 // Follows reports whether a canary has proven a change.
-func (f *Facts) Follows(c *Candidate) bool {
+func (f Facts) Follows(c Candidate) bool {
 	proven := f.Stored.Proven
 	return f.Purpose != Probe && !c.Untried && proven != nil && proven.Method == c.Method && sizing.Near(proven.Size, c.Size, sizing.Significant)
 }
 
 // WantsDryRun reports whether the flags and the VPA ask for preflight.
-func (f *Facts) WantsDryRun() bool { return f.Config.On(GuardDryRun) && !f.Asked.SkipPreflight }
+func (f Facts) WantsDryRun() bool { return f.Config.On(GuardDryRun) && !f.Asked.SkipPreflight }
 
 // NeedsProof holds for a rollback whatever the flags say: upstream's webhook
 // knows no approved size, and would give the replacement the failed size again. So it does
 // for a surge, which the caches cannot tell to be possible.
-func (f *Facts) NeedsProof(c *Candidate) bool {
+func (f Facts) NeedsProof(c Candidate) bool {
 	// Beside a shadow the webhook is upstream's, and no dry run would get the size.
 	if f.Config.Shadow && c.Replaces && f.Steers(c) {
 		return false
@@ -126,7 +126,7 @@ type TrialKey struct {
 }
 
 // TrialKeys returns the workload's key, and that of the pods like this one.
-func (f *Facts) TrialKeys(p *pods.Pod) (all, alike TrialKey) {
+func (f Facts) TrialKeys(p *pods.Pod) (all, alike TrialKey) {
 	if f.Purpose != Probe {
 		all.Purpose = f.Purpose
 	}

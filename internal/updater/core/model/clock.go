@@ -15,7 +15,7 @@ type Clock struct {
 }
 
 // Clock returns a clock that has noted nothing.
-func (f *Facts) Clock() Clock { return Clock{now: f.Now, world: &f.World} }
+func (f Facts) Clock() Clock { return Clock{now: f.Now, world: &f.World} }
 
 // WakeAt notes a deadline.
 func (c *Clock) WakeAt(t time.Time) {

@@ -89,15 +89,15 @@ var BreakerGuards = []Guard{
 }
 
 // On reports whether a guard is in force.
-func (c *Config) On(g Guard) bool { return !slices.Contains(c.Off, g) }
+func (c Config) On(g Guard) bool { return !slices.Contains(c.Off, g) }
 
 // ProbeBackoff paces the probes that may cost a pod.
-func (c *Config) ProbeBackoff() breaker.Backoff {
+func (c Config) ProbeBackoff() breaker.Backoff {
 	return breaker.Backoff{Initial: c.ProbeInitial, Max: c.ProbeMax, Jitter: 0.1, ResetAfter: max(2*c.ProbeMax, 10*time.Minute)}
 }
 
 // PreflightBackoff paces the retries that cost no pod.
-func (c *Config) PreflightBackoff() breaker.Backoff {
+func (c Config) PreflightBackoff() breaker.Backoff {
 	return breaker.Backoff{Initial: 2 * time.Second, Max: c.PreflightMax, Jitter: 0.1, ResetAfter: 2 * c.PreflightMax}
 }
 

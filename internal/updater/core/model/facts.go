@@ -37,7 +37,7 @@ type Facts struct {
 }
 
 // NewFacts reads a snapshot. The facts get their own copy of the state.
-func NewFacts(cfg *Config, snap *Snapshot, state *State, now time.Time) Facts {
+func NewFacts(cfg *Config, snap *Snapshot, state State, now time.Time) Facts {
 	f := Facts{
 		Snapshot: snap, State: state.Clone(), Config: cfg, Now: now,
 		Mode:       vpautil.GetUpdateMode(snap.VPA),
@@ -56,16 +56,16 @@ func NewFacts(cfg *Config, snap *Snapshot, state *State, now time.Time) Facts {
 }
 
 // Pod returns one of the workload's pods, or nil.
-func (f *Facts) Pod(uid types.UID) *pods.Pod { return f.byUID[uid] }
+func (f Facts) Pod(uid types.UID) *pods.Pod { return f.byUID[uid] }
 
 // Updates reports whether the VPA's mode lets running pods be changed.
-func (f *Facts) Updates() bool {
+func (f Facts) Updates() bool {
 	return slices.Contains([]vpav1.UpdateMode{vpav1.UpdateModeRecreate, vpav1.UpdateModeInPlaceOrRecreate, "Auto"}, f.Mode) ||
 		f.Mode == vpav1.UpdateModeInPlace && f.Config.InPlace
 }
 
 // Desired is how many pods the workload's controllers want.
-func (f *Facts) Desired() int {
+func (f Facts) Desired() int {
 	n := 0
 	for _, g := range f.Groups {
 		n += g.Desired
@@ -74,7 +74,7 @@ func (f *Facts) Desired() int {
 }
 
 // MinReplicas is the VPA's, or else the flag's.
-func (f *Facts) MinReplicas() int {
+func (f Facts) MinReplicas() int {
 	if policy := f.VPA.Spec.UpdatePolicy; policy != nil && policy.MinReplicas != nil {
 		return int(*policy.MinReplicas)
 	}
@@ -82,7 +82,7 @@ func (f *Facts) MinReplicas() int {
 }
 
 // Lacks is how many pods one controller is short of.
-func (f *Facts) Lacks(owner types.UID) int {
+func (f Facts) Lacks(owner types.UID) int {
 	n := f.Groups[owner].Desired
 	for _, p := range f.Pods {
 		if p.Owner.UID == owner && (p.Live() || p.Identity != "") {
@@ -93,7 +93,7 @@ func (f *Facts) Lacks(owner types.UID) int {
 }
 
 // Missing is how many they are short of together.
-func (f *Facts) Missing() (n int) {
+func (f Facts) Missing() (n int) {
 	for owner := range f.Groups {
 		n += f.Lacks(owner)
 	}
@@ -101,24 +101,24 @@ func (f *Facts) Missing() (n int) {
 }
 
 // Paused reports whether the VPA, its namespace or the cluster is.
-func (f *Facts) Paused() bool { return f.Pause().Set() }
+func (f Facts) Paused() bool { return f.Pause().Set() }
 
 // Untouchable reports whether the mode, a pause or their annotations keep us from every pod.
-func (f *Facts) Untouchable() bool {
+func (f Facts) Untouchable() bool {
 	return !f.Updates() || f.Paused() || !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Live() && !p.DoNotDisrupt })
 }
 
 // TargetHidden reports whether the target may exist and cannot be read. The
 // workload shows no pods then, which says nothing of them.
-func (f *Facts) TargetHidden() bool {
+func (f Facts) TargetHidden() bool {
 	return f.Target.Set() && f.Target.Reason != v1alpha1.ReasonTargetInvalid
 }
 
 // SeesAllPods reports whether a pod that the snapshot does not show is known not to be there.
-func (f *Facts) SeesAllPods() bool { return !f.TargetHidden() && !f.World.Stale.Set() }
+func (f Facts) SeesAllPods() bool { return !f.TargetHidden() && !f.World.Stale.Set() }
 
 // DisruptionOf returns the disruption under way of a pod, or nil.
-func (f *Facts) DisruptionOf(uid types.UID) *v1alpha1.Disruption {
+func (f Facts) DisruptionOf(uid types.UID) *v1alpha1.Disruption {
 	if i := slices.IndexFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == uid }); i >= 0 {
 		return &f.Stored.Disruptions[i]
 	}
@@ -126,36 +126,36 @@ func (f *Facts) DisruptionOf(uid types.UID) *v1alpha1.Disruption {
 }
 
 // InFlight reports whether a pod is being disrupted, or verified as a replacement.
-func (f *Facts) InFlight(p *pods.Pod) bool {
+func (f Facts) InFlight(p *pods.Pod) bool {
 	return slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.UID == p.UID || d.Replacement == p.UID })
 }
 
 // Verifying reports whether a pod's verdict is left to its disruption. It is not
 // once that has stalled on a pod of another template.
-func (f *Facts) Verifying(p *pods.Pod) bool {
+func (f Facts) Verifying(p *pods.Pod) bool {
 	return slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
 		return d.UID == p.UID || d.Replacement == p.UID && (d.Revision == p.Revision || !f.Memory.Tracks[d.UID].Stall.Set())
 	})
 }
 
 // RecentOOMKills returns the containers that were OOM-killed within Thresholds.QuickOOM.
-func (f *Facts) RecentOOMKills(p *pods.Pod) []pods.Trouble {
+func (f Facts) RecentOOMKills(p *pods.Pod) []pods.Trouble {
 	since := f.Now.Add(-f.Thresholds.QuickOOM)
 	return slices.DeleteFunc(p.OOMKilledSince(since), func(t pods.Trouble) bool { return !t.OOMAt.After(since) })
 }
 
 // Healthy is stricter than Ready, which a pod also is between two OOM kills.
-func (f *Facts) Healthy(p *pods.Pod) bool { return p.Ready && len(f.RecentOOMKills(p)) == 0 }
+func (f Facts) Healthy(p *pods.Pod) bool { return p.Ready && len(f.RecentOOMKills(p)) == 0 }
 
 // Available reports whether a pod has been Ready for its controller's minReadySeconds.
-func (f *Facts) Available(p *pods.Pod) bool {
+func (f Facts) Available(p *pods.Pod) bool {
 	least := f.Groups[p.Owner.UID].MinReady
 	return p.Live() && p.Ready && (least == 0 || !f.Now.Before(p.ReadySince.Add(least)))
 }
 
 // AwaitsLowerPod reports whether a controller that creates its pods in order would
 // not create the one of that name now.
-func (f *Facts) AwaitsLowerPod(owner types.UID, name string) bool {
+func (f Facts) AwaitsLowerPod(owner types.UID, name string) bool {
 	return f.Groups[owner].Ordered && slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
 		return p.Owner.UID == owner && !f.Available(p) && pods.Lower(p.Name, name)
 	})
@@ -163,20 +163,20 @@ func (f *Facts) AwaitsLowerPod(owner types.UID, name string) bool {
 
 // Unreachable reports whether a pod is down with its node. Nothing can be done to
 // it, and nothing learned from it.
-func (f *Facts) Unreachable(p *pods.Pod) bool {
+func (f Facts) Unreachable(p *pods.Pod) bool {
 	down := p.Down()
 	return down.NodeLost || down.Node != "" && f.NodeDown != nil && f.NodeDown(down.Node)
 }
 
 // Settled reports whether a pod that a webhook has sized would not fall due again.
-func (f *Facts) Settled(p *pods.Pod) bool {
+func (f Facts) Settled(p *pods.Pod) bool {
 	v := f.Judge.Verdict(p.Shape)
 	return p.Sized && (!v.Changes || !v.Priority.OutsideRecommendedRange)
 }
 
 // Outgrown reports whether a pod waits for a node at a size that we gave, and a smaller
 // one is proposed. The scheduler gets a moment first.
-func (f *Facts) Outgrown(p *pods.Pod, clock *Clock) bool {
+func (f Facts) Outgrown(p *pods.Pod, clock *Clock) bool {
 	if p.Scheduled || !p.Sized || !p.Live() {
 		return false
 	}
@@ -184,7 +184,7 @@ func (f *Facts) Outgrown(p *pods.Pod, clock *Clock) bool {
 }
 
 // Preempted names the pods that made room for one.
-func (f *Facts) Preempted(p *pods.Pod) []string {
+func (f Facts) Preempted(p *pods.Pod) []string {
 	if f.Victims == nil {
 		return nil
 	}
@@ -192,7 +192,7 @@ func (f *Facts) Preempted(p *pods.Pod) []string {
 }
 
 // ShrinkingStopped returns the hold of the breaker that stops the workload's shrinks, if one does.
-func (f *Facts) ShrinkingStopped() Hold {
+func (f Facts) ShrinkingStopped() Hold {
 	g := &f.ShrinkGrant
 	if g.Reason.State() != v1alpha1.StateOpen {
 		return Hold{}
@@ -201,12 +201,12 @@ func (f *Facts) ShrinkingStopped() Hold {
 }
 
 // BudgetsOf returns the budgets that select a pod.
-func (f *Facts) BudgetsOf(p *pods.Pod) []*Budget {
+func (f Facts) BudgetsOf(p *pods.Pod) []*Budget {
 	return slices.DeleteFunc(slices.Clone(f.Budgets), func(b *Budget) bool { return !b.Selector.Matches(p.Labels) })
 }
 
 // BudgetVersions identifies the present state of the budgets over the workload's pods.
-func (f *Facts) BudgetVersions() string {
+func (f Facts) BudgetVersions() string {
 	var versions strings.Builder
 	for _, b := range f.Budgets {
 		if slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return b.Selector.Matches(p.Labels) }) {
@@ -217,15 +217,15 @@ func (f *Facts) BudgetVersions() string {
 }
 
 // MayCall reports whether no backoff keeps the workload from calling the API server.
-func (f *Facts) MayCall() bool { return !f.World.API.Set() && !f.Now.Before(f.Memory.Calls.RetryAt) }
+func (f Facts) MayCall() bool { return !f.World.API.Set() && !f.Now.Before(f.Memory.Calls.RetryAt) }
 
 // BackOff returns a wait after one more failure.
-func (f *Facts) BackOff(w Wait, backoff breaker.Backoff, hold Hold) Wait {
+func (f Facts) BackOff(w Wait, backoff breaker.Backoff, hold Hold) Wait {
 	w.Breaker, w.Hold = w.Trip(f.Now, backoff, f.Noise), hold
 	return w
 }
 
 // RefusedResize is believed for a while only, since the cause may pass.
-func (f *Facts) RefusedResize(size v1alpha1.Size, message string) RefusedResize {
+func (f Facts) RefusedResize(size v1alpha1.Size, message string) RefusedResize {
 	return RefusedResize{Size: size, Message: message, Until: f.Now.Add(max(f.Config.PreflightMax, time.Minute))}
 }

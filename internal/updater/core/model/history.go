@@ -23,14 +23,14 @@ const (
 )
 
 // record keeps the history of s, which is the status after an event.
-func (f *Facts) record(s *v1alpha1.Status, e *Event) {
+func (f Facts) record(s *v1alpha1.Status, e Event) {
 	begun := v1alpha1.OutcomeKept
 	if s.Probation != nil {
 		begun = v1alpha1.OutcomeOnProbation
 	}
 	switch last := lastOf(s.History); {
-	case e.Kind == Landed && !continues(last, Latest(&e.Of)):
-		addChange(s, change(e.Of.At.Time, e.Of.From, Latest(&e.Of), f.roadOf(&e.Of), begun))
+	case e.Kind == Landed && !continues(*last, Latest(e.Of)):
+		addChange(s, change(e.Of.At.Time, e.Of.From, Latest(e.Of), f.roadOf(e.Of), begun))
 	case e.Kind == Raised && !sizing.Same(f.Stored.Approved.Size, s.Approved.Size):
 		addChange(s, change(f.Now, f.Stored.Approved.Size, s.Approved.Size, v1alpha1.RoadDeploy, begun))
 	case e.Kind == TakenBack:
@@ -60,9 +60,9 @@ func (f *Facts) record(s *v1alpha1.Status, e *Event) {
 	}
 }
 
-func (f *Facts) recordHarm(s *v1alpha1.Status, e *Event) {
-	if !continues(lastOf(s.History), e.Harm.Size) {
-		at, from, road := e.Of.At.Time, e.Of.From, f.roadOf(&e.Of)
+func (f Facts) recordHarm(s *v1alpha1.Status, e Event) {
+	if !continues(*lastOf(s.History), e.Harm.Size) {
+		at, from, road := e.Of.At.Time, e.Of.From, f.roadOf(e.Of)
 		if e.Harm.Late {
 			at, from, road = e.Harm.Born, e.Harm.Good, v1alpha1.RoadNewPod
 		}
@@ -77,7 +77,7 @@ func (f *Facts) recordHarm(s *v1alpha1.Status, e *Event) {
 	}
 }
 
-func (f *Facts) roadOf(d *v1alpha1.Disruption) v1alpha1.Road {
+func (f Facts) roadOf(d v1alpha1.Disruption) v1alpha1.Road {
 	switch p := f.Pod(d.Replacement); {
 	case d.Method != v1alpha1.MethodAdopt:
 		return v1alpha1.Road(d.Method)
@@ -100,10 +100,10 @@ func lastOf(history []v1alpha1.Change) *v1alpha1.Change {
 	return &history[len(history)-1]
 }
 
-func failed(c *v1alpha1.Change) bool { return c.Reason != "" }
+func failed(c v1alpha1.Change) bool { return c.Reason != "" }
 
 // continues reports whether one more pod at a size is part of a change.
-func continues(c *v1alpha1.Change, size v1alpha1.Size) bool {
+func continues(c v1alpha1.Change, size v1alpha1.Size) bool {
 	return !failed(c) && (names(c.To, size, sizing.Rounding) || c.Outcome == v1alpha1.OutcomeOnProbation && names(c.To, size, sizing.Significant))
 }
 
@@ -115,7 +115,7 @@ func names(text string, size v1alpha1.Size, share float64) bool {
 // addChange has a further try of a size take the place of the last, so that probes do not push all else out.
 func addChange(s *v1alpha1.Status, c v1alpha1.Change) {
 	if to, err := sizing.Parse(c.To); err == nil && len(s.History) > 1 {
-		if last := lastOf(s.History); failed(last) && failed(&s.History[len(s.History)-2]) && names(last.To, to, sizing.Significant) {
+		if last := lastOf(s.History); failed(*last) && failed(s.History[len(s.History)-2]) && names(last.To, to, sizing.Significant) {
 			s.History = s.History[:len(s.History)-1]
 		}
 	}
@@ -138,11 +138,11 @@ var ErrNoEarlierSize = errors.New("no earlier size is on record")
 func EarlierSize(history []v1alpha1.Change, asked string) (v1alpha1.Size, error) {
 	var had []string
 	for _, c := range slices.Backward(history) {
-		if c.Road == v1alpha1.RoadRollback && !failed(&c) {
+		if c.Road == v1alpha1.RoadRollback && !failed(c) {
 			had = append(had, c.To)
 		}
 		had = append(had, c.From)
-		if !failed(&c) {
+		if !failed(c) {
 			had = append(had, c.To)
 		}
 	}
@@ -172,7 +172,7 @@ func EarlierSize(history []v1alpha1.Change, asked string) (v1alpha1.Size, error)
 func LastKept(history []v1alpha1.Change) v1alpha1.Size {
 	last := lastOf(history)
 	text := last.To
-	if failed(last) {
+	if failed(*last) {
 		text = last.From
 	}
 	size, _ := sizing.Parse(text)

@@ -34,18 +34,18 @@ var phases = []v1alpha1.Phase{
 
 // Advance is the one writer of a disruption's phase. It never goes back.
 func Advance(d *v1alpha1.Disruption, to v1alpha1.Phase) {
-	if !Reached(d, to) {
+	if !Reached(*d, to) {
 		d.Phase = to
 	}
 }
 
 // Reached reports whether a disruption is in a phase, or past it.
-func Reached(d *v1alpha1.Disruption, phase v1alpha1.Phase) bool {
+func Reached(d v1alpha1.Disruption, phase v1alpha1.Phase) bool {
 	return slices.Index(phases, d.Phase) >= slices.Index(phases, phase)
 }
 
 // impliedPhase is for a disruption that was stored without one.
-func impliedPhase(d *v1alpha1.Disruption) v1alpha1.Phase {
+func impliedPhase(d v1alpha1.Disruption) v1alpha1.Phase {
 	switch {
 	case !d.ReadyAt.IsZero():
 		return v1alpha1.PhaseSoaking
@@ -60,15 +60,15 @@ func impliedPhase(d *v1alpha1.Disruption) v1alpha1.Phase {
 
 // WorthStoring reports whether a status differs from the stored one in more than
 // a step from Requested to Applying, which a new leader can find out again.
-func WorthStoring(stored, now *v1alpha1.Status) bool {
-	s := *stored
+func WorthStoring(stored, now v1alpha1.Status) bool {
+	s := stored
 	s.Disruptions = slices.Clone(s.Disruptions)
 	for i := range min(len(s.Disruptions), len(now.Disruptions)) {
 		if now.Disruptions[i].Phase == v1alpha1.PhaseApplying {
 			Advance(&s.Disruptions[i], v1alpha1.PhaseApplying)
 		}
 	}
-	return !reflect.DeepEqual(&s, now)
+	return !reflect.DeepEqual(s, now)
 }
 
 // Outcome is how a disruption ended: one of these, or the reason for its failure.
@@ -149,10 +149,10 @@ type Progress struct {
 func (p *Progress) Fail(why Hold) { p.Outcome, p.Evidence = Outcome(why.Reason), why.Message }
 
 // Latest returns the size that was last expected of a disruption.
-func Latest(d *v1alpha1.Disruption) v1alpha1.Size { return d.To[len(d.To)-1] }
+func Latest(d v1alpha1.Disruption) v1alpha1.Size { return d.To[len(d.To)-1] }
 
 // Admitted returns what admission makes of that size.
-func Admitted(d *v1alpha1.Disruption) v1alpha1.Size {
+func Admitted(d v1alpha1.Disruption) v1alpha1.Size {
 	if d.Admitted != nil {
 		return d.Admitted
 	}
@@ -160,19 +160,19 @@ func Admitted(d *v1alpha1.Disruption) v1alpha1.Size {
 }
 
 // Grace returns the old pod's grace period, capped so that adding to it cannot overflow.
-func Grace(d *v1alpha1.Disruption) time.Duration {
+func Grace(d v1alpha1.Disruption) time.Duration {
 	const month = 30 * 24 * 60 * 60
 	return time.Duration(min(max(d.GraceSeconds, 0), month)) * time.Second
 }
 
 // Counted reports whether a disruption takes a slot and counts toward the hourly
 // cap. Replacing a pod that the failed size has broken costs nothing.
-func Counted(d *v1alpha1.Disruption) bool {
+func Counted(d v1alpha1.Disruption) bool {
 	return d.Method != v1alpha1.MethodAdopt && (d.Role != v1alpha1.RoleRollback || d.WasReady)
 }
 
 // Uncount takes a disruption that disrupted nothing off the hourly count.
-func (s *State) Uncount(d *v1alpha1.Disruption) {
+func (s *State) Uncount(d v1alpha1.Disruption) {
 	i := slices.IndexFunc(s.Stored.Recent, func(t v1alpha1.Tally) bool { return t.Count > 0 && !t.At.Before(&d.At) })
 	if i >= 0 && Counted(d) {
 		s.Stored.Recent[i].Count--

@@ -26,15 +26,15 @@ func (f *Facts) Propose() {
 }
 
 // Recommended judges a shape by the recommendation itself.
-func (f *Facts) Recommended(shape pods.Shape) due.Verdict { return f.Snapshot.Judge.Verdict(shape) }
+func (f Facts) Recommended(shape pods.Shape) due.Verdict { return f.Snapshot.Judge.Verdict(shape) }
 
 // Steers reports whether a candidate's size is clearly not the recommended one.
-func (f *Facts) Steers(c *Candidate) bool {
+func (f Facts) Steers(c Candidate) bool {
 	return !sizing.Near(c.Size, f.Recommended(c.Pod.Shape).Expected, sizing.Significant)
 }
 
 // Leeway returns how far the recommendation may take the approved size now.
-func (f *Facts) Leeway() (leeway sizing.Leeway) {
+func (f Facts) Leeway() (leeway sizing.Leeway) {
 	stored, approved := f.Stored.Approved, f.Approved()
 	stopped := f.ShrinkingStopped().Set()
 	if f.Policies == nil && !stopped && slices.Equal(approved, stored.Size) {
@@ -73,14 +73,14 @@ func (f *Facts) Leeway() (leeway sizing.Leeway) {
 	return leeway
 }
 
-func (f *Facts) killed(container string) bool {
+func (f Facts) killed(container string) bool {
 	return slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
 		return slices.ContainsFunc(f.RecentOOMKills(p), func(t pods.Trouble) bool { return t.Container == container })
 	})
 }
 
 // endsAStep reports whether a request is where a step has ended at its limit. Another follows such a one.
-func (f *Facts) endsAStep(request int64, percent int, container string, name corev1.ResourceName) bool {
+func (f Facts) endsAStep(request int64, percent int, container string, name corev1.ResourceName) bool {
 	return slices.ContainsFunc(f.Stored.History, func(c v1alpha1.Change) bool {
 		from, _ := sizing.Parse(c.From)
 		least := step(sizing.AmountOf(from, container, name).Request, percent, 0, name)

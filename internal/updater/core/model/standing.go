@@ -39,7 +39,7 @@ const (
 )
 
 // Standing returns the workload's state.
-func (f *Facts) Standing() Standing {
+func (f Facts) Standing() Standing {
 	switch s, state := &f.Stored, f.Breaker().State(f.Now); {
 	case state == breaker.HalfOpen:
 		return HalfOpen
@@ -59,13 +59,13 @@ func (f *Facts) Standing() Standing {
 }
 
 // Tripped reports whether the breaker is open or half-open.
-func (f *Facts) Tripped() bool { return !f.Stored.Breaker.RetryAt.IsZero() }
+func (f Facts) Tripped() bool { return !f.Stored.Breaker.RetryAt.IsZero() }
 
 // Capped reports whether the breaker was opened by the hourly cap, and by no lost pod.
-func (f *Facts) Capped() bool { return f.Stored.Breaker.Cause == v1alpha1.ReasonHourlyCapReached }
+func (f Facts) Capped() bool { return f.Stored.Breaker.Cause == v1alpha1.ReasonHourlyCapReached }
 
 // Breaker returns the workload's breaker.
-func (f *Facts) Breaker() breaker.Breaker { return ledger.LoadBreaker(&f.Stored.Breaker) }
+func (f Facts) Breaker() breaker.Breaker { return ledger.LoadBreaker(f.Stored.Breaker) }
 
 // Event is something that has happened to a workload.
 type Event struct {
@@ -133,22 +133,22 @@ const (
 )
 
 // Probes reports whether a disruption is a canary that began when no breaker's wait was running.
-func (f *Facts) Probes(d *v1alpha1.Disruption) bool {
+func (f Facts) Probes(d v1alpha1.Disruption) bool {
 	return d.Role == v1alpha1.RoleCanary && !d.At.Before(&f.Stored.Breaker.RetryAt)
 }
 
 // TestsMismatch reports whether a disruption began after an unconfirmed mismatch.
-func (f *Facts) TestsMismatch(d *v1alpha1.Disruption) bool {
+func (f Facts) TestsMismatch(d v1alpha1.Disruption) bool {
 	return f.Stored.Doubt != nil && d.At.After(f.Stored.Doubt.At.Time)
 }
 
 // MismatchWaitEnds is when the breaker would let a probe through, had it opened.
-func (f *Facts) MismatchWaitEnds() time.Time {
+func (f Facts) MismatchWaitEnds() time.Time {
 	return f.Stored.Doubt.At.Add(f.Config.ProbeBackoff().Wait(f.Stored.Breaker.Trips, 0))
 }
 
 // FaultOf returns the fault that counts toward the breakers above a workload's.
-func FaultOf(s *v1alpha1.Status) ledger.Fault {
+func FaultOf(s v1alpha1.Status) ledger.Fault {
 	switch b := &s.Breaker; {
 	case b.Cause == v1alpha1.ReasonResourcesNotApplied, b.Cause == v1alpha1.ReasonNoReplacement:
 		return ledger.Fault{At: b.OpenedAt.Time, Cause: b.Cause}

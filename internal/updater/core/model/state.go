@@ -94,7 +94,7 @@ type RefusedResize struct {
 
 // Resume returns the state with which a new leader continues. Times that lie too
 // far ahead were written by a wrong clock, and are brought back within reach.
-func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
+func Resume(cfg Config, stored v1alpha1.Status, now time.Time) State {
 	s := State{Stored: *stored.DeepCopy()}
 
 	pull := func(t *time.Time, ahead time.Duration) {
@@ -125,10 +125,10 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 			// A probe is under way, so the wait is over whatever this clock says.
 			pull(&b.RetryAt.Time, 0)
 		}
-		Advance(d, impliedPhase(d))
+		Advance(d, impliedPhase(*d))
 		pull(&d.At.Time, 0)
 		pull(&d.ReadyAt.Time, 0)
-		pull(&d.Deadline.Time, Grace(d)+cfg.ReplacementTimeout)
+		pull(&d.Deadline.Time, Grace(*d)+cfg.ReplacementTimeout)
 	}
 	for i := range s.Stored.Recent {
 		pull(&s.Stored.Recent[i].At.Time, 0)
@@ -151,19 +151,19 @@ func Resume(cfg *Config, stored *v1alpha1.Status, now time.Time) State {
 
 // Claim returns the most that a resumed state may hold in the ledger, until its
 // first step knows better.
-func (s *State) Claim() ledger.Claim {
-	claim := ledger.Claim{Fault: FaultOf(&s.Stored)}
+func (s State) Claim() ledger.Claim {
+	claim := ledger.Claim{Fault: FaultOf(s.Stored)}
 	for _, d := range s.Stored.Disruptions {
 		if d.ReadyAt.IsZero() && d.Method != v1alpha1.MethodAdopt {
 			claim.Slots++
-			claim.Growth = claim.Growth.Plus(ledger.FootprintOf(Latest(&d)))
+			claim.Growth = claim.Growth.Plus(ledger.FootprintOf(Latest(d)))
 		}
 	}
 	return claim
 }
 
 // Clone returns a state that shares nothing that a step changes.
-func (s *State) Clone() State {
+func (s State) Clone() State {
 	c := State{Memory: s.Memory}
 	s.Stored.DeepCopyInto(&c.Stored)
 	c.Memory.Failed = maps.Clone(s.Memory.Failed)

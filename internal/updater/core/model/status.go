@@ -20,7 +20,7 @@ const maxMessage = 1000
 // and the hold, if that is its own fault. A status with nothing to say is zeroed.
 func Summarize(s *v1alpha1.Status, hold Hold, now time.Time) {
 	var open, blocked, rolledBack Hold
-	if Alarmed(s) {
+	if Alarmed(*s) {
 		open = Hold{Reason: s.Breaker.Cause, Message: s.Breaker.Message}
 	}
 	switch {
@@ -57,8 +57,8 @@ func NoteConflict(s *v1alpha1.Status, warning Hold, now time.Time) {
 }
 
 // AtRest reports whether a status holds nothing that a step must act on.
-func AtRest(s *v1alpha1.Status) bool {
-	rest := *s
+func AtRest(s v1alpha1.Status) bool {
+	rest := s
 	if rest.State == v1alpha1.StateClosed {
 		rest.Format, rest.State, rest.History, rest.Conditions = 0, "", nil, nil
 		rest.Approved, rest.Offer, rest.UnmanagedSince = nil, nil, metav1.Time{}
@@ -67,7 +67,7 @@ func AtRest(s *v1alpha1.Status) bool {
 }
 
 // Alarmed reports whether a breaker is open, and people are told so.
-func Alarmed(s *v1alpha1.Status) bool {
+func Alarmed(s v1alpha1.Status) bool {
 	return !s.Breaker.RetryAt.IsZero() && (s.Experiment() == nil || !s.Experiment().Quiet)
 }
 
@@ -84,7 +84,7 @@ func setCondition(s *v1alpha1.Status, kind string, hold *Hold, now time.Time) {
 }
 
 // BlockedBy returns the hold that a status reports as Blocked.
-func BlockedBy(s *v1alpha1.Status) Hold {
+func BlockedBy(s v1alpha1.Status) Hold {
 	if c := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionBlocked); c != nil {
 		return Hold{Reason: v1alpha1.Reason(c.Reason), Message: c.Message}
 	}

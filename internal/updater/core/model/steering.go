@@ -31,7 +31,7 @@ func (s Scaler) Covers(container string, name corev1.ResourceName) bool {
 }
 
 // Contested returns the scalers whose request the VPA controls too.
-func (w *Workload) Contested() []Scaler {
+func (w Workload) Contested() []Scaler {
 	return slices.DeleteFunc(slices.Clone(w.Scalers), func(s Scaler) bool {
 		controls := func(container string) bool {
 			return s.Covers(container, s.Resource) && sizing.Controls(vpautil.GetContainerResourcePolicy(container, w.VPA.Spec.ResourcePolicy), s.Resource)
@@ -44,7 +44,7 @@ func (w *Workload) Contested() []Scaler {
 }
 
 // Conflict returns the warning of an HPA that no policy protects.
-func (w *Workload) Conflict() Hold {
+func (w Workload) Conflict() Hold {
 	contested := w.Contested()
 	if len(contested) == 0 || w.Policies.RespectsHPA() != nil || vpautil.GetUpdateMode(w.VPA) == vpav1.UpdateModeOff {
 		return Hold{}
@@ -54,21 +54,21 @@ func (w *Workload) Conflict() Hold {
 }
 
 // TakenBack reports whether a person's rollback decides the size.
-func (f *Facts) TakenBack() bool { return f.Stored.Approved != nil && f.Stored.Approved.Asked != "" }
+func (f Facts) TakenBack() bool { return f.Stored.Approved != nil && f.Stored.Approved.Asked != "" }
 
 // Urgent reports whether a change passes every window, freeze and check.
-func (f *Facts) Urgent(c *Candidate) bool {
+func (f Facts) Urgent(c Candidate) bool {
 	return c.Role == v1alpha1.RoleRollback || f.TakenBack() || f.Mends(c)
 }
 
 // Mends reports whether a change ends what the present size does to a pod, which may be Ready for now.
-func (f *Facts) Mends(c *Candidate) bool {
+func (f Facts) Mends(c Candidate) bool {
 	return c.Rescues() || slices.ContainsFunc(f.RecentOOMKills(c.Pod), c.addsMemoryTo)
 }
 
 // Running returns the size that most of the pods run at, or nil if there is none, and whether
 // one of them is well. Those count first, and among equals the oldest. A canary does not count.
-func (f *Facts) Running() (_ v1alpha1.Size, well bool) {
+func (f Facts) Running() (_ v1alpha1.Size, well bool) {
 	type share struct {
 		oldest    *pods.Pod
 		well, all int
@@ -101,7 +101,7 @@ func (f *Facts) Running() (_ v1alpha1.Size, well bool) {
 }
 
 // Pause returns the hold of a pause of the cluster, the namespace or the VPA, if there is one.
-func (f *Facts) Pause() Hold {
+func (f Facts) Pause() Hold {
 	return PauseOf(f.World.Pause, f.Namespace.Pause, f.Asked.Pause, f.VPA.Namespace, f.Now)
 }
 
@@ -120,7 +120,7 @@ func PauseOf(cluster, namespace, vpa annotations.Request, namespaceName string, 
 }
 
 // Held returns the hold of a person who keeps the size, if one does.
-func (f *Facts) Held() Hold {
+func (f Facts) Held() Hold {
 	switch asked := f.Asked.Hold; {
 	case f.TakenBack():
 		asked.Until = time.Time{}
@@ -133,7 +133,7 @@ func (f *Facts) Held() Hold {
 }
 
 // Fixed returns that, or else the hold of a freeze.
-func (f *Facts) Fixed() Hold {
+func (f Facts) Fixed() Hold {
 	hold := f.Held()
 	if frozen, _ := f.Policies.Frozen(f.Now); frozen != nil && !hold.Set() {
 		return ClosedBy(frozen, 0)
@@ -142,7 +142,7 @@ func (f *Facts) Fixed() Hold {
 }
 
 // Mistake returns the hold of an annotation that is not understood. It may be a request to stop.
-func (f *Facts) Mistake() Hold {
+func (f Facts) Mistake() Hold {
 	mistake := func(on, what string) Hold {
 		if what == "" {
 			return Hold{}
@@ -162,7 +162,7 @@ func (f *Facts) Mistake() Hold {
 }
 
 // Forbids reports whether a hold or a freeze stands against a change that is under way.
-func (f *Facts) Forbids(d *v1alpha1.Disruption) bool {
+func (f Facts) Forbids(d v1alpha1.Disruption) bool {
 	return (f.Held().Set() || f.Fixed().Set() && (d.WasReady || d.Method == v1alpha1.MethodAdopt)) && !sizing.Same(f.Approved(), Admitted(d))
 }
 
@@ -192,6 +192,6 @@ func ClosedBy(c *policy.Closure, takes time.Duration) Hold {
 
 // Soak is how long a canary of an owner's must stay Ready. The probe of a size that failed
 // late must outlast that failure, or it would pass and send every pod to that size again.
-func (f *Facts) Soak(g Group) time.Duration {
+func (f Facts) Soak(g Group) time.Duration {
 	return max(g.MinReady, f.Config.CanarySoak, min(2*time.Duration(f.Stored.Breaker.FailedAfterSeconds)*time.Second, f.Config.Probation))
 }

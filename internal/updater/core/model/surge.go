@@ -31,13 +31,13 @@ type Retirement struct {
 }
 
 // Surges reports whether the flags and the VPA ask for replacements to start first.
-func (f *Facts) Surges() bool {
+func (f Facts) Surges() bool {
 	asked := f.Asked.Surge || f.Config.Surge && !f.Asked.NoSurge
 	return asked && f.Config.On(GuardVerification) && f.Updates() && f.Mode != vpav1.UpdateModeInPlace
 }
 
 // WhyNoSurge says why a pod cannot surge, if so.
-func (f *Facts) WhyNoSurge(p *pods.Pod) string {
+func (f Facts) WhyNoSurge(p *pods.Pod) string {
 	switch g := f.Groups[p.Owner.UID]; {
 	case !g.Deployment.NamesReplicaSet(p.Owner.Name, p.Labels):
 		return "it is not of a ReplicaSet that a Deployment has made"
@@ -56,7 +56,7 @@ func (f *Facts) BarSurge(why string, wait time.Duration) {
 }
 
 // Serving counts a controller's available pods, detached ones too, less those that are on their way out by our doing.
-func (f *Facts) Serving(owner types.UID) (n int) {
+func (f Facts) Serving(owner types.UID) (n int) {
 	for _, p := range f.Pods {
 		d := f.DisruptionOf(p.UID)
 		leaving := d != nil && (d.Method == v1alpha1.MethodEvict || f.Memory.Tracks[p.UID].Retirement.Sent)
@@ -68,7 +68,7 @@ func (f *Facts) Serving(owner types.UID) (n int) {
 }
 
 // ExtraPods counts a controller's pods that are detached, or about to be.
-func (f *Facts) ExtraPods(owner types.UID) (n int) {
+func (f Facts) ExtraPods(owner types.UID) (n int) {
 	for _, p := range f.Pods {
 		if d := f.DisruptionOf(p.UID); p.Owner.UID == owner && p.Live() && (p.Detached() || d != nil && d.Method == v1alpha1.MethodSurge) {
 			n++

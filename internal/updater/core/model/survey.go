@@ -75,13 +75,13 @@ type Checked struct {
 }
 
 // Says reports whether the last answer was that verdict, on that occasion and about that pod.
-func (c *Checked) Says(verdict CheckVerdict, on Occasion, pod types.UID) bool {
+func (c Checked) Says(verdict CheckVerdict, on Occasion, pod types.UID) bool {
 	return c.Verdict == verdict && c.Answered.Occasion == on && slices.Contains(c.Answered.Pods, pod)
 }
 
 // CheckHold returns the hold of checks that have not passed. A new pod has no data at
 // first, so it takes a while before that is a fault.
-func (f *Facts) CheckHold() Hold {
+func (f Facts) CheckHold() Hold {
 	switch c := &f.Memory.Checked; {
 	case c.Verdict == ChecksUnanswered && c.Answered.At.Sub(c.Since) >= f.Config.ReplacementTimeout:
 		return Hold{Reason: v1alpha1.ReasonCheckUnanswered, Message: c.Why}

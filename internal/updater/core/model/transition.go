@@ -24,8 +24,8 @@ const (
 // Take is the transition function. Nothing else in a step writes a workload's approved size,
 // offer, breaker, rollback, proof, probation, trial, mismatch or history.
 func (f *Facts) Take(e Event) {
-	s := f.after(&e)
-	f.record(s, &e)
+	s := f.after(e)
+	f.record(s, e)
 	if was := &f.Stored; !reflect.DeepEqual(was.Offer, s.Offer) || was.Approved != nil && s.Approved != nil && !slices.Equal(was.Approved.Size, s.Approved.Size) {
 		f.Memory.ServedAt = f.Now
 	}
@@ -33,13 +33,13 @@ func (f *Facts) Take(e Event) {
 	f.Propose()
 }
 
-func (f *Facts) after(e *Event) *v1alpha1.Status {
+func (f Facts) after(e Event) *v1alpha1.Status {
 	s, now := f.Stored.DeepCopy(), metav1.NewTime(f.Now)
 	b := &s.Breaker
 	switch e.Kind {
 	case Landed:
-		s.Probation = f.probationAfter(s.Probation, &e.Of)
-		if TriesCut(&e.Of) && f.Config.On(GuardShrinking) {
+		s.Probation = f.probationAfter(s.Probation, e.Of)
+		if TriesCut(e.Of) && f.Config.On(GuardShrinking) {
 			s.Trial = &v1alpha1.Trial{Since: e.Of.At, Until: metav1.NewTime(f.Now.Add(trialSoaks * f.Config.CanarySoak))}
 		}
 	case TrialEnded:
@@ -52,7 +52,7 @@ func (f *Facts) after(e *Event) *v1alpha1.Status {
 	case AlarmRaised:
 		s.Rollback.Experiment.Quiet = false
 	case Passed:
-		f.pass(s, &e.Of, e.Size)
+		f.pass(s, e.Of, e.Size)
 	case Failed:
 		f.trip(s, e.Harm)
 	case RollbackFailed:
@@ -118,14 +118,14 @@ func (f *Facts) after(e *Event) *v1alpha1.Status {
 }
 
 // approve gives new pods a size from now on.
-func (f *Facts) approve(s *v1alpha1.Status, size v1alpha1.Size) {
+func (f Facts) approve(s *v1alpha1.Status, size v1alpha1.Size) {
 	if a := s.Approved; a != nil && !sizing.Same(a.Size, size) {
 		a.Size, a.Since = sizing.Merged(a.Size, size), metav1.NewTime(f.Now)
 	}
 }
 
 // probationFrom starts or lengthens probation.
-func (f *Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since metav1.Time) *v1alpha1.Probation {
+func (f Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since metav1.Time) *v1alpha1.Probation {
 	if f.ProbationEnds().IsZero() {
 		p = &v1alpha1.Probation{Since: since, From: from, To: from}
 	}
@@ -134,7 +134,7 @@ func (f *Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since m
 }
 
 // probationAfter is that for a disruption whose pod has turned Ready.
-func (f *Facts) probationAfter(p *v1alpha1.Probation, d *v1alpha1.Disruption) *v1alpha1.Probation {
+func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1alpha1.Probation {
 	if !f.Config.On(GuardProbation) || f.Config.Probation <= 0 {
 		return p
 	}
@@ -165,13 +165,13 @@ func (f *Facts) probationAfter(p *v1alpha1.Probation, d *v1alpha1.Disruption) *v
 }
 
 // endProbationIfUndone keeps it only for what a rollback has left of the change.
-func (f *Facts) endProbationIfUndone(s *v1alpha1.Status) {
+func (f Facts) endProbationIfUndone(s *v1alpha1.Status) {
 	if s.Probation != nil && (s.Rollback == nil || !sizing.Shrinks(s.Probation.From, s.Approved.Size, sizing.Rounding)) {
 		s.Probation = nil
 	}
 }
 
-func (f *Facts) pass(s *v1alpha1.Status, d *v1alpha1.Disruption, size v1alpha1.Size) {
+func (f Facts) pass(s *v1alpha1.Status, d v1alpha1.Disruption, size v1alpha1.Size) {
 	if d.Role != v1alpha1.RoleFollower {
 		s.Proven = &v1alpha1.Proven{Method: d.Method, Size: size}
 	}
@@ -192,7 +192,7 @@ func (f *Facts) pass(s *v1alpha1.Status, d *v1alpha1.Disruption, size v1alpha1.S
 }
 
 // trip opens the breaker, and approves the good size again if there is one.
-func (f *Facts) trip(s *v1alpha1.Status, h Harm) {
+func (f Facts) trip(s *v1alpha1.Status, h Harm) {
 	s.Proven = nil
 	if h.Why.Reason != v1alpha1.ReasonHourlyCapReached {
 		s.Trial = nil
@@ -227,7 +227,7 @@ func (f *Facts) trip(s *v1alpha1.Status, h Harm) {
 }
 
 // clear ends an experiment as if the breaker had not opened. Probation goes on for other templates.
-func (f *Facts) clear(s *v1alpha1.Status) {
+func (f Facts) clear(s *v1alpha1.Status) {
 	f.approve(s, s.Experiment().Suspect)
 	if s.Probation == nil {
 		s.Probation = f.probationFrom(nil, s.Approved.Size, metav1.NewTime(f.Now))
@@ -242,7 +242,7 @@ func (f *Facts) clear(s *v1alpha1.Status) {
 	}
 }
 
-func (f *Facts) close(s *v1alpha1.Status) {
+func (f Facts) close(s *v1alpha1.Status) {
 	s.Breaker, s.Rollback = v1alpha1.Breaker{}, nil
 	ledger.StoreBreaker(&s.Breaker, f.Breaker().Close(f.Now))
 }

@@ -16,13 +16,13 @@ import (
 const MostYoung = 64
 
 // IsNew reports whether a pod has appeared since the watermark was set.
-func (f *Facts) IsNew(p *pods.Pod) bool {
+func (f Facts) IsNew(p *pods.Pod) bool {
 	seen := &f.Stored.Seen
 	return !p.Created.Before(seen.Time.Time) && !slices.Contains(seen.Pods, p.UID)
 }
 
 // Watermark returns the one by which every pod that the cache shows is an old one.
-func (f *Facts) Watermark() v1alpha1.Watermark {
+func (f Facts) Watermark() v1alpha1.Watermark {
 	if !slices.ContainsFunc(f.Pods, f.IsNew) {
 		return f.Stored.Seen
 	}
@@ -37,7 +37,7 @@ func (f *Facts) Watermark() v1alpha1.Watermark {
 
 // oldBefore returns the date that keeps a large workload's list of UIDs short. It
 // lies before every disruption under way, even if pods are dated in the future.
-func (f *Facts) oldBefore() time.Time {
+func (f Facts) oldBefore() time.Time {
 	if len(f.Pods) <= MostYoung {
 		return time.Time{}
 	}

@@ -23,7 +23,7 @@ func nameOf(variable string) string { return strings.ToLower(strings.Trim(variab
 
 // For returns the query for some pods. Of what the API server allows in a name, only
 // the dot means something in PromQL. A class escapes it in every kind of quotes.
-func (c *Check) For(namespace string, pods []string) string {
+func (c Check) For(namespace string, pods []string) string {
 	return variable.ReplaceAllStringFunc(c.Query, func(found string) string {
 		if nameOf(found) == "namespace" {
 			return namespace

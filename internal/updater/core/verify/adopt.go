@@ -16,7 +16,7 @@ import (
 )
 
 // adopted returns the disruption that makes a canary of a pod which we did not cause, or nil.
-func adopted(f *model.Facts) *v1alpha1.Disruption {
+func adopted(f model.Facts) *v1alpha1.Disruption {
 	busy := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleCanary })
 	if busy || f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || !f.Config.On(model.GuardVerification) {
 		return nil
@@ -47,7 +47,7 @@ func adopted(f *model.Facts) *v1alpha1.Disruption {
 	return d
 }
 
-func triesASize(f *model.Facts, p *pods.Pod) bool {
+func triesASize(f model.Facts, p *pods.Pod) bool {
 	offer, on, clock := f.Stored.Offer, f.Stored.Probation, f.Clock()
 	switch {
 	case f.InFlight(p), p.Detached(), p.Resizing() && p.Live():

@@ -52,12 +52,12 @@ type evidence struct {
 }
 
 // shows returns evidence against the whole pod. The format begins with its name and size.
-func (s *suspect) shows(format string, args ...any) []evidence {
+func (s suspect) shows(format string, args ...any) []evidence {
 	return []evidence{{text: fmt.Sprintf(format, append([]any{s.Name, sizing.Describe(s.Spec)}, args...)...)}}
 }
 
 // eachContainer returns evidence against the containers of which what has something to say.
-func (s *suspect) eachContainer(what func(pods.Trouble) string) (found []evidence) {
+func (s suspect) eachContainer(what func(pods.Trouble) string) (found []evidence) {
 	for _, t := range s.Troubles {
 		if text := what(t); text != "" {
 			text = fmt.Sprintf("container %s of pod %s %s at %s", t.Container, s.Name, text, sizing.Describe(s.Spec))
@@ -74,7 +74,7 @@ func (s *suspect) eachContainer(what func(pods.Trouble) string) (found []evidenc
 }
 
 // restarts counts a container's at this size. A count that has gone down began afresh.
-func (s *suspect) restarts(t pods.Trouble) int32 {
+func (s suspect) restarts(t pods.Trouble) int32 {
 	if base := s.base.Trouble(t.Container).Restarts; base <= t.Restarts {
 		return max(t.Restarts-max(base, s.excused), 0)
 	}
@@ -82,7 +82,7 @@ func (s *suspect) restarts(t pods.Trouble) int32 {
 }
 
 // drops counts the losses of readiness at this size that no restart explains.
-func (s *suspect) drops() int32 { return flaps(s.Pod) - flaps(s.base) }
+func (s suspect) drops() int32 { return flaps(s.Pod) - flaps(s.base) }
 
 func flaps(p *pods.Pod) int32 {
 	n := p.Drops().Count
@@ -92,13 +92,13 @@ func flaps(p *pods.Pod) int32 {
 	return n
 }
 
-func (s *suspect) failed() bool {
+func (s suspect) failed() bool {
 	return s.Phase == corev1.PodFailed && s.Down().End == pods.NotEnded && !s.Rejected
 }
 
 // allowed is the count from which a stumble is a signal: well above what the
 // workload's usual rate would give by chance.
-func (s *suspect) allowed(perDay int32) int32 {
+func (s suspect) allowed(perDay int32) int32 {
 	const margin = 3
 	return repeats + int32(min(margin*float64(perDay)*max(s.ran.Hours(), 0)/24, math.MaxInt16))
 }
@@ -113,7 +113,7 @@ type finding struct {
 
 // examine returns the first signal that the size is to blame for, or else the
 // first that shows, or nil.
-func (s *suspect) examine() *finding {
+func (s suspect) examine() *finding {
 	var first *finding
 	var explained []string
 	for i := range signals {
@@ -137,7 +137,7 @@ func (s *suspect) examine() *finding {
 
 // goodSize returns the earlier size from which the change can have caused a signal.
 // A container that we did not size has no change.
-func (s *suspect) goodSize(sig *signal, container string) v1alpha1.Size {
+func (s suspect) goodSize(sig *signal, container string) v1alpha1.Size {
 	to := s.Spec
 	if container != "" {
 		to = sizing.Only(to, container)
@@ -151,7 +151,7 @@ func (s *suspect) goodSize(sig *signal, container string) v1alpha1.Size {
 }
 
 // takenBack returns the approved size with the good value of each resource that a finding blames.
-func (found *finding) takenBack(approved v1alpha1.Size) v1alpha1.Size {
+func (found finding) takenBack(approved v1alpha1.Size) v1alpha1.Size {
 	return sizing.Map(approved, func(container string, name corev1.ResourceName, a sizing.Amount) sizing.Amount {
 		good := sizing.AmountOf(found.good, container, name)
 		if cmp.Or(found.container, container) == container && sizing.Only(found.good, container) != nil &&
@@ -181,7 +181,7 @@ func signalOf(reason v1alpha1.Reason) *signal {
 
 // Helps reports whether the recommendation has left the size that opened the
 // breaker, in the direction that the cause calls for.
-func Helps(f *model.Facts) bool {
+func Helps(f model.Facts) bool {
 	sig, failed := signalOf(f.Stored.Breaker.Cause), f.Stored.Breaker.Failed
 	if sig == nil {
 		return false
@@ -200,7 +200,7 @@ func Helps(f *model.Facts) bool {
 
 // Doomed reports whether a pod has the kind of size that opened the breaker. It may
 // run well for now, and is next.
-func Doomed(f *model.Facts, p *pods.Pod, approved v1alpha1.Size) bool {
+func Doomed(f model.Facts, p *pods.Pod, approved v1alpha1.Size) bool {
 	sig := signalOf(f.Stored.Breaker.Cause)
 	switch {
 	case byCheck(f):
@@ -217,7 +217,7 @@ func Doomed(f *model.Facts, p *pods.Pod, approved v1alpha1.Size) bool {
 }
 
 // ShrinkFault returns the harm that counts toward the cluster's breaker for shrinking.
-func ShrinkFault(s *v1alpha1.Status) ledger.Fault {
+func ShrinkFault(s v1alpha1.Status) ledger.Fault {
 	grew := s.Breaker.Cause == v1alpha1.ReasonCheckFailed && (s.Rollback == nil || !sizing.Shrinks(s.Approved.Size, s.Breaker.Failed, sizing.Rounding))
 	if sig := signalOf(s.Breaker.Cause); sig != nil && !sig.growth && !grew && model.Alarmed(s) {
 		return ledger.Fault{At: s.Breaker.OpenedAt.Time, Cause: s.Breaker.Cause}

@@ -25,14 +25,14 @@ func planSurvey(f *model.Facts, soaked *model.Progress, clock *model.Clock) *mod
 	switch on := f.Stored.Probation; {
 	case checks == nil:
 	case soaked != nil:
-		s = surveyOf(f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, oldPod(soaked), soaked.At.Time)
+		s = surveyOf(*f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, oldPod(*soaked), soaked.At.Time)
 	case hasCanary:
 		return nil
-	case byCheck(f):
-		s = experimentSurvey(f, clock)
+	case byCheck(*f):
+		s = experimentSurvey(*f, clock)
 	case on != nil && f.Now.Before(on.Until.Time) && f.Stored.Rollback == nil:
-		watched := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !onProbation(f, on, p) })
-		s = surveyOf(f, model.InProbation, soakedPods(f, watched, clock), on.From, on.OldPod, on.Since.Time)
+		watched := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !onProbation(*f, *on, p) })
+		s = surveyOf(*f, model.InProbation, soakedPods(*f, watched, clock), on.From, on.OldPod, on.Since.Time)
 		if s == nil && m.Verdict == model.ChecksUnanswered {
 			// The loss of the pod that was asked about is no answer, and no ground for another canary.
 			return nil
@@ -51,14 +51,14 @@ func planSurvey(f *model.Facts, soaked *model.Progress, clock *model.Clock) *mod
 }
 
 // oldPod names the pod that a canary has replaced, if any.
-func oldPod(d *model.Progress) string {
+func oldPod(d model.Progress) string {
 	if d.Method == v1alpha1.MethodAdopt {
 		return ""
 	}
 	return d.Pod
 }
 
-func experimentSurvey(f *model.Facts, clock *model.Clock) *model.Survey {
+func experimentSurvey(f model.Facts, clock *model.Clock) *model.Survey {
 	alone := surveyOf(f, model.OnWitness, soakedPods(f, Witnesses(f), clock), nil, "", time.Time{})
 	suspects := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool {
 		return model.TemplateOf(p) != f.Stored.Experiment().Template || p.Has(f.Approved())
@@ -72,7 +72,7 @@ func experimentSurvey(f *model.Facts, clock *model.Clock) *model.Survey {
 }
 
 // checkedExperiment returns the verdict of an experiment that has had pods of both sizes to compare.
-func checkedExperiment(f *model.Facts) (model.Event, bool) {
+func checkedExperiment(f model.Facts) (model.Event, bool) {
 	switch c := &f.Memory.Checked; {
 	case c.Answered.Occasion != model.BesideWitness || c.Answered.At.Before(f.Stored.Breaker.OpenedAt.Time):
 	case c.Verdict == model.ChecksFailed && c.Times > 1:
@@ -84,12 +84,12 @@ func checkedExperiment(f *model.Facts) (model.Event, bool) {
 }
 
 // byCheck reports whether an experiment is under way that a check has begun.
-func byCheck(f *model.Facts) bool {
+func byCheck(f model.Facts) bool {
 	return f.Stored.Experiment() != nil && f.Stored.Breaker.Cause == v1alpha1.ReasonCheckFailed
 }
 
 // soakedPods leaves out those that are still warming up.
-func soakedPods(f *model.Facts, all []*pods.Pod, clock *model.Clock) []*pods.Pod {
+func soakedPods(f model.Facts, all []*pods.Pod, clock *model.Clock) []*pods.Pod {
 	return slices.DeleteFunc(all, func(p *pods.Pod) bool {
 		since := slices.MaxFunc([]time.Time{p.ReadySince, f.Memory.Witnesses[p.UID].ReadyAt}, time.Time.Compare)
 		return !p.Live() || !p.Ready || p.Resizing() || !clock.Reached(since.Add(f.Config.CanarySoak))
@@ -97,7 +97,7 @@ func soakedPods(f *model.Facts, all []*pods.Pod, clock *model.Clock) []*pods.Pod
 }
 
 // surveyOf compares pods with those at an old size, or else with one that had it at a time.
-func surveyOf(f *model.Facts, occasion model.Occasion, subjects []*pods.Pod, old v1alpha1.Size, gone string, then time.Time) *model.Survey {
+func surveyOf(f model.Facts, occasion model.Occasion, subjects []*pods.Pod, old v1alpha1.Size, gone string, then time.Time) *model.Survey {
 	if len(subjects) == 0 {
 		return nil
 	}
@@ -117,15 +117,15 @@ func surveyOf(f *model.Facts, occasion model.Occasion, subjects []*pods.Pod, old
 }
 
 // Weigh returns what is known of the checks once the last survey has come back.
-func Weigh(was *model.Checked, results []model.Comparison) model.Checked {
+func Weigh(was model.Checked, results []model.Comparison) model.Checked {
 	s := &was.Asked
 	if len(results) != len(s.Checks) {
-		return *was
+		return was
 	}
 	now := model.Checked{Asked: *s, Answered: *s, Verdict: model.ChecksPassed, Since: s.At, Times: 1}
 	for i, r := range results {
 		check := &s.Checks[i]
-		verdict, why, shared := weighCheck(s, check, r, slices.Contains(was.Shared, check.Name))
+		verdict, why, shared := weighCheck(*s, *check, r, slices.Contains(was.Shared, check.Name))
 		if shared {
 			now.Shared = append(now.Shared, check.Name)
 		}
@@ -141,7 +141,7 @@ func Weigh(was *model.Checked, results []model.Comparison) model.Checked {
 
 // weighCheck blames the new size only for what the old one does not suffer. shared
 // means that both fail, and stays set once the old pods are gone.
-func weighCheck(s *model.Survey, check *policy.Check, r model.Comparison, wasShared bool) (_ model.CheckVerdict, why string, shared bool) {
+func weighCheck(s model.Survey, check policy.Check, r model.Comparison, wasShared bool) (_ model.CheckVerdict, why string, shared bool) {
 	subject := "pod " + s.New[0]
 	if len(s.New) > 1 {
 		subject = fmt.Sprintf("%d pods at the new size", len(s.New))
@@ -173,7 +173,7 @@ func weighCheck(s *model.Survey, check *policy.Check, r model.Comparison, wasSha
 }
 
 // failedCheck is the signal of checks that have failed. Its evidence is put there by whoever knows the occasion.
-func failedCheck(s *suspect) []evidence {
+func failedCheck(s suspect) []evidence {
 	if s.check == "" {
 		return nil
 	}
@@ -183,7 +183,7 @@ func failedCheck(s *suspect) []evidence {
 func changes(from, to v1alpha1.Size, share float64) bool { return !sizing.Near(from, to, share) }
 
 // checkOf returns why a pod has failed the checks, often enough for the occasion and since a time.
-func checkOf(f *model.Facts, p *pods.Pod, on model.Occasion, since time.Time) string {
+func checkOf(f model.Facts, p *pods.Pod, on model.Occasion, since time.Time) string {
 	c := &f.Memory.Checked
 	if !c.Says(model.ChecksFailed, on, p.UID) || c.Answered.At.Before(since) || on != model.AfterSoak && c.Times < 2 {
 		return ""

@@ -18,7 +18,7 @@ const sharedFor = 30 * time.Second
 
 // Usual returns how often the pods of a size restart and lose their readiness, on
 // average. A stumble long ago says little, so a rate falls with the time since the last.
-func Usual(f *model.Facts, size v1alpha1.Size) v1alpha1.Usual {
+func Usual(f model.Facts, size v1alpha1.Size) v1alpha1.Usual {
 	var restarts, drops, n float64
 	perDay := func(count int32, first, last time.Time) float64 {
 		if count <= 0 {
@@ -46,7 +46,7 @@ func Usual(f *model.Facts, size v1alpha1.Size) v1alpha1.Usual {
 
 // peers counts the other running pods that are not smaller than the old size, and
 // reports whether half of them are suffering too, as in a database's outage.
-func peers(f *model.Facts, p *pods.Pod, old v1alpha1.Size, clock *model.Clock) (n int, suffer bool) {
+func peers(f model.Facts, p *pods.Pod, old v1alpha1.Size, clock *model.Clock) (n int, suffer bool) {
 	suffering := 0
 	for _, peer := range f.Pods {
 		if peer == p || !peer.Live() || peer.Phase != corev1.PodRunning || sizing.Shrinks(old, peer.Spec, sizing.Rounding) || f.Unreachable(peer) {
@@ -61,7 +61,7 @@ func peers(f *model.Facts, p *pods.Pod, old v1alpha1.Size, clock *model.Clock) (
 }
 
 // killedToo reports whether another pod was just OOM-killed that has the old size's memory.
-func killedToo(f *model.Facts, p *pods.Pod, old v1alpha1.Size) bool {
+func killedToo(f model.Facts, p *pods.Pod, old v1alpha1.Size) bool {
 	return slices.ContainsFunc(f.Pods, func(peer *pods.Pod) bool {
 		return peer != p && peer.Generation <= 1 && !lowersMemory(old, peer.Spec, sizing.Rounding) && len(f.RecentOOMKills(peer)) > 0
 	})
@@ -81,7 +81,7 @@ func examine(f *model.Facts, s *suspect, clock *model.Clock) (found *finding, sh
 		}
 		return nil, false
 	}
-	n, shared := peers(f, s.Pod, s.earlier[0], clock)
+	n, shared := peers(*f, s.Pod, s.earlier[0], clock)
 	switch since := cmp.Or(counts.SharedAt, f.Now); {
 	case !shared:
 		counts.SharedAt = time.Time{}
@@ -92,7 +92,7 @@ func examine(f *model.Facts, s *suspect, clock *model.Clock) (found *finding, sh
 	}
 	s.base, s.comparable = cmp.Or(counts.Base, &pods.Pod{}), s.comparable && !shared
 	found = s.examine()
-	if found != nil && found.reason == v1alpha1.ReasonOOMKilled && !lowersMemory(found.good, s.Spec, sizing.Significant) && killedToo(f, s.Pod, found.good) {
+	if found != nil && found.reason == v1alpha1.ReasonOOMKilled && !lowersMemory(found.good, s.Spec, sizing.Significant) && killedToo(*f, s.Pod, found.good) {
 		found.good = nil
 	}
 	if found == nil {

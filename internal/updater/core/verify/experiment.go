@@ -23,8 +23,8 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		return model.Event{}, false
 	}
 	// It must outlast the failure.
-	soak, checked := f.Soak(model.Group{}), byCheck(f) && f.Policies.Checks() != nil
-	witnesses, well := Witnesses(f), false
+	soak, checked := f.Soak(model.Group{}), byCheck(*f) && f.Policies.Checks() != nil
+	witnesses, well := Witnesses(*f), false
 	for _, p := range witnesses {
 		seen := f.Memory.Witnesses[p.UID]
 		if !p.Ready || !p.Live() {
@@ -33,13 +33,13 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 			seen.First, seen.ReadyAt = cmp.Or(seen.First, p), f.Now
 		}
 		model.Put(&f.Memory.Witnesses, p.UID, seen)
-		if failsToo(f, p, seen.First, clock) || checkOf(f, p, model.OnWitness, b.OpenedAt.Time) != "" {
+		if failsToo(*f, p, seen.First, clock) || checkOf(*f, p, model.OnWitness, b.OpenedAt.Time) != "" {
 			return model.Event{Kind: model.SizeCleared}, true
 		}
 		passes := !checked || f.Memory.Checked.Says(model.ChecksPassed, model.OnWitness, p.UID)
 		well = well || passes && !seen.ReadyAt.IsZero() && clock.Reached(seen.ReadyAt.Add(soak)) || p.RunsOnce && p.Phase == corev1.PodSucceeded
 	}
-	if e, ok := checkedExperiment(f); ok && checked {
+	if e, ok := checkedExperiment(*f); ok && checked {
 		return e, true
 	}
 	if well {
@@ -47,7 +47,7 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	}
 	gone := !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return model.TemplateOf(p) == experiment.Template })
 	sig := signalOf(b.Cause)
-	switch plain := sig != nil && !sig.common && !sig.growth && !byCheck(f); {
+	switch plain := sig != nil && !sig.common && !sig.growth && !byCheck(*f); {
 	case gone && f.Stored.Disruptions == nil && f.Missing() == 0 && !plain:
 		return model.Event{Kind: model.SizeCleared}, true
 	case experiment.Quiet && plain && !slices.ContainsFunc(witnesses, placed) && f.Stored.Disruptions == nil &&
@@ -61,7 +61,7 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 func placed(p *pods.Pod) bool { return p.Scheduled && !p.Rejected }
 
 // failsToo reports whether a pod at the approved size shows a signal of harm.
-func failsToo(f *model.Facts, p, first *pods.Pod, clock *model.Clock) bool {
+func failsToo(f model.Facts, p, first *pods.Pod, clock *model.Clock) bool {
 	began := f.Stored.Breaker.OpenedAt.Time
 	s := &suspect{
 		Pod: p, base: &pods.Pod{}, ran: f.Now.Sub(began), earlier: []v1alpha1.Size{f.Approved()},
@@ -83,7 +83,7 @@ func failsToo(f *model.Facts, p, first *pods.Pod, clock *model.Clock) bool {
 }
 
 // Witnesses returns the pods of an experiment's template that have got the approved size since it began.
-func Witnesses(f *model.Facts) (found []*pods.Pod) {
+func Witnesses(f model.Facts) (found []*pods.Pod) {
 	experiment := f.Stored.Experiment()
 	if experiment == nil {
 		return nil

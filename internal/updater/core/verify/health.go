@@ -38,7 +38,7 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 		// A soak may outlast the deadline, and one unready moment is no verdict.
 		d.Reprieved, d.Deadline = true, metav1.NewTime(f.Now.Add(f.Config.ReplacementTimeout))
 	}
-	s := suspectOf(f, d)
+	s := suspectOf(*f, d)
 	if p.UID == d.Replacement && p.Down().NoSandbox && !s.overdue && lowersMemoryLimit(d.From, p.Spec, sizing.Rounding) {
 		d.ReadEvents = d.Reached(cmp.Or(d.EventsAt, d.At.Time).Add(sandboxPoll))
 	}
@@ -48,7 +48,7 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 		d.Deadline = metav1.NewTime(f.Now.Add(f.Config.ReplacementTimeout))
 	}
 	if found != nil {
-		if judge(f, d, s, found); d.Outcome != "" {
+		if judge(*f, d, *s, *found); d.Outcome != "" {
 			return
 		}
 	}
@@ -71,7 +71,7 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 	if d.ReadyAt.IsZero() {
 		d.ReadyAt = metav1.NewTime(f.Now)
 	}
-	if d.Role == v1alpha1.RoleCanary && f.Policies.Checks() != nil && f.Stored.Rollback != nil && !f.Probes(&d.Disruption) {
+	if d.Role == v1alpha1.RoleCanary && f.Policies.Checks() != nil && f.Stored.Rollback != nil && !f.Probes(d.Disruption) {
 		// Another pod has given the answer, and the rollback must not wait for a check that may never.
 		d.Outcome = model.Abandoned
 		return
@@ -79,7 +79,7 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 	suspected := !f.Memory.Counts[p.UID].SuspectAt.IsZero() && found == nil
 	// The next run of a job is all that there is to judge.
 	mustSucceed := d.Method == v1alpha1.MethodAdopt && p.RunsOnce
-	if succeeded || !mustSucceed && d.Reached(d.ReadyAt.Add(soak(f, d))) && !suspected && (d.Role != v1alpha1.RoleCanary || watchedForASoak(f, d)) {
+	if succeeded || !mustSucceed && d.Reached(d.ReadyAt.Add(soak(*f, *d))) && !suspected && (d.Role != v1alpha1.RoleCanary || watchedForASoak(*f, d)) {
 		m := &f.Memory.Checked
 		d.Soaked = !succeeded && d.Role == v1alpha1.RoleCanary && !f.TakenBack() && f.Policies.Checks() != nil &&
 			(!m.Says(model.ChecksPassed, model.AfterSoak, p.UID) || m.Answered.At.Before(d.ReadyAt.Time))
@@ -91,11 +91,11 @@ func checkHealth(f *model.Facts, d *model.Progress) {
 
 // watchedForASoak reports whether this leader has watched a canary for that long. Before, it
 // may have lost its readiness unseen, or have been timed by a clock that was behind.
-func watchedForASoak(f *model.Facts, d *model.Progress) bool {
+func watchedForASoak(f model.Facts, d *model.Progress) bool {
 	return !f.World.Stale.Set() && d.Reached(d.FirstLook.Add(f.Config.CanarySoak))
 }
 
-func suspectOf(f *model.Facts, d *model.Progress) *suspect {
+func suspectOf(f model.Facts, d *model.Progress) *suspect {
 	p := d.Subject
 	s := &suspect{
 		Pod: p, since: d.Since, ran: f.Now.Sub(d.At.Time), excused: d.Restarts, sandboxError: d.SandboxError,
@@ -108,7 +108,7 @@ func suspectOf(f *model.Facts, d *model.Progress) *suspect {
 		s.earlier, s.comparable = []v1alpha1.Size{approved, d.From}, p.Revision == d.Revision
 	} else if d.Unplaced {
 		s.earlier = []v1alpha1.Size{approved}
-	} else if !sizing.Same(approved, model.Admitted(&d.Disruption)) && approved != nil {
+	} else if !sizing.Same(approved, model.Admitted(d.Disruption)) && approved != nil {
 		s.earlier = []v1alpha1.Size{approved, d.From}
 	}
 	if on := f.Stored.Probation; on != nil && f.Stored.Rollback == nil && (d.Unplaced || sizing.GainsMemory(d.From, on.From, sizing.Rounding) && p.Scheduled && !p.Rejected) {
@@ -119,7 +119,7 @@ func suspectOf(f *model.Facts, d *model.Progress) *suspect {
 }
 
 // judge says what a signal means for a disruption.
-func judge(f *model.Facts, d *model.Progress, s *suspect, found *finding) {
+func judge(f model.Facts, d *model.Progress, s suspect, found finding) {
 	why := model.Hold{Reason: found.reason, Message: found.text}
 	switch down := !s.Ready || !s.Live(); {
 	case d.Role == v1alpha1.RoleRollback && f.Stored.Experiment() != nil:
@@ -145,7 +145,7 @@ func judge(f *model.Facts, d *model.Progress, s *suspect, found *finding) {
 	// There is nothing to learn from a pod that was ended, was failing before, has a
 	// new template, or is about to be mended, or is left to an experiment or a rollback.
 	case !s.Live() && !s.failed(), d.Method == v1alpha1.MethodAdopt, !d.WasReady && !f.Tripped(), f.RollingOut && s.Revision != d.Revision, f.Stored.Experiment() != nil,
-		f.Stored.Rollback != nil && d.Role != v1alpha1.RoleRollback && !f.Probes(&d.Disruption),
+		f.Stored.Rollback != nil && d.Role != v1alpha1.RoleRollback && !f.Probes(d.Disruption),
 		found.reason == v1alpha1.ReasonOOMKilled && lowersMemory(f.Judge.Verdict(s.Shape).Expected, s.Size, sizing.Rounding):
 		d.Outcome = model.Inconclusive
 	default:
@@ -153,12 +153,12 @@ func judge(f *model.Facts, d *model.Progress, s *suspect, found *finding) {
 	}
 }
 
-func failing(found *finding) model.Hold {
+func failing(found finding) model.Hold {
 	return model.Holdf(v1alpha1.ReasonReplacementFailing, "%s. Its size is not the cause, and the update waits until it is Ready", found.text)
 }
 
 // soak is how long a pod must stay Ready.
-func soak(f *model.Facts, d *model.Progress) time.Duration {
+func soak(f model.Facts, d model.Progress) time.Duration {
 	switch g := f.Groups[d.OwnerUID]; {
 	case d.Role != v1alpha1.RoleCanary:
 		return g.MinReady

@@ -20,7 +20,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	watched := throughProbation
 	if clock.Reached(on.Until.Time) {
 		watched = untilStarted
-		if f.SeesAllPods() && !startUnproven(f) {
+		if f.SeesAllPods() && !startUnproven(*f) {
 			return model.Event{Kind: model.ProbationEnded}, true
 		}
 	}
@@ -28,10 +28,10 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		return model.Event{}, false
 	}
 	for _, p := range f.Pods {
-		if !onProbation(f, on, p) || watched == untilStarted && !restartedSince(p, on.Since.Time) {
+		if !onProbation(*f, *on, p) || watched == untilStarted && !restartedSince(p, on.Since.Time) {
 			continue
 		}
-		s := lateSuspect(f, on, p, clock)
+		s := lateSuspect(f, *on, p, clock)
 		s.watched = watched
 		found, _ := examine(f, s, clock)
 		// A pod may preempt at any size, so it takes clear growth.
@@ -43,7 +43,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 			// The rollback deals with it.
 			continue
 		}
-		if found.reason == v1alpha1.ReasonUnschedulable && f.Stored.Recent != nil && fitsElsewhere(f, p) {
+		if found.reason == v1alpha1.ReasonUnschedulable && f.Stored.Recent != nil && fitsElsewhere(*f, p) {
 			// It waits in the place of a sibling that has taken the room of our eviction.
 			continue
 		}
@@ -53,7 +53,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		if !found.growth {
 			harm.After = max(min(at.Sub(p.Started), at.Sub(on.Since.Time), f.Config.Probation), 0)
 		}
-		if inDoubt(f, on, s, found) {
+		if inDoubt(*f, *on, *s, *found) {
 			if f.Config.On(model.GuardRollback) {
 				harm.Template = model.TemplateOf(p)
 			} else if found.common || found.growth {
@@ -67,7 +67,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 }
 
 // onProbation reports whether what a pod shows may be held against its size.
-func onProbation(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod) bool {
+func onProbation(f model.Facts, on v1alpha1.Probation, p *pods.Pod) bool {
 	over := !p.Live() && (p.Rejected || p.Created.Before(on.Since.Truncate(time.Second)) && p.Down().End != pods.EvictedForMemory && !restartedSince(p, on.Since.Time))
 	if p.Deleted() || over || f.Verifying(p) || f.Unreachable(p) || sizing.Same(on.From, p.Size) {
 		return false
@@ -76,7 +76,7 @@ func onProbation(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod) bool {
 	return (p.Sized || p.Generation != 1) && (on.Cleared == "" || on.Cleared != model.TemplateOf(p))
 }
 
-func fitsElsewhere(f *model.Facts, p *pods.Pod) bool {
+func fitsElsewhere(f model.Facts, p *pods.Pod) bool {
 	return slices.ContainsFunc(f.Pods, func(o *pods.Pod) bool { return o.Live() && o.Ready && sizing.Same(o.Size, p.Size) })
 }
 
@@ -84,7 +84,7 @@ func restartedSince(p *pods.Pod, t time.Time) bool {
 	return slices.ContainsFunc(p.Troubles, func(c pods.Trouble) bool { return c.ExitAt.After(t) })
 }
 
-func lateSuspect(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod, clock *model.Clock) *suspect {
+func lateSuspect(f *model.Facts, on v1alpha1.Probation, p *pods.Pod, clock *model.Clock) *suspect {
 	older := p.Generation > 1 || p.Created.Before(on.Since.Truncate(time.Second))
 	if counts := f.Memory.Counts[p.UID]; older && counts.Base == nil {
 		// Its counts are not all of this size.
@@ -92,15 +92,15 @@ func lateSuspect(f *model.Facts, on *v1alpha1.Probation, p *pods.Pod, clock *mod
 		model.Put(&f.Memory.Counts, p.UID, counts)
 	}
 	return &suspect{
-		Pod: p, check: checkOf(f, p, model.InProbation, on.Since.Time), since: on.Since.Time, ran: min(f.Now.Sub(on.Since.Time), f.Now.Sub(p.Created)),
-		earlier: []v1alpha1.Size{on.From}, usual: on.Usual, patience: f.Config.ReplacementTimeout, overdue: downTooLong(f, p, on.Since.Time, clock),
+		Pod: p, check: checkOf(*f, p, model.InProbation, on.Since.Time), since: on.Since.Time, ran: min(f.Now.Sub(on.Since.Time), f.Now.Sub(p.Created)),
+		earlier: []v1alpha1.Size{on.From}, usual: on.Usual, patience: f.Config.ReplacementTimeout, overdue: downTooLong(*f, p, on.Since.Time, clock),
 		// A pod that runs once fails for many reasons.
 		comparable: p.Live() || ranAtBoth(on, p),
 	}
 }
 
 // downTooLong reports whether a pod has been unready for longer than a replacement may be.
-func downTooLong(f *model.Facts, p *pods.Pod, since time.Time, clock *model.Clock) bool {
+func downTooLong(f model.Facts, p *pods.Pod, since time.Time, clock *model.Clock) bool {
 	if !p.Live() || p.Ready {
 		return false
 	}
@@ -108,12 +108,12 @@ func downTooLong(f *model.Facts, p *pods.Pod, since time.Time, clock *model.Cloc
 	return clock.Overdue(down.Add(f.Config.ReplacementTimeout)) && clock.Overdue(since.Add(f.Config.ReplacementTimeout))
 }
 
-func ranAtBoth(on *v1alpha1.Probation, p *pods.Pod) bool {
+func ranAtBoth(on v1alpha1.Probation, p *pods.Pod) bool {
 	return slices.Contains(on.Templates, model.TemplateOf(p))
 }
 
 // inDoubt reports whether only a pod at the old size can show that the size is the cause.
-func inDoubt(f *model.Facts, on *v1alpha1.Probation, s *suspect, found *finding) bool {
+func inDoubt(f model.Facts, on v1alpha1.Probation, s suspect, found finding) bool {
 	if found.growth {
 		// The cluster may be full for any pod.
 		return found.reason == v1alpha1.ReasonUnschedulable
@@ -128,7 +128,7 @@ func inDoubt(f *model.Facts, on *v1alpha1.Probation, s *suspect, found *finding)
 
 // startUnproven reports whether pods run with less CPU than they started with, and
 // none has started with that little. Their next restart may be their last.
-func startUnproven(f *model.Facts) bool {
+func startUnproven(f model.Facts) bool {
 	on, cut := f.Stored.Probation, false
 	for _, p := range f.Pods {
 		if !p.Live() || !sizing.GainsCPU(p.Size, on.From, sizing.Significant) {

@@ -16,7 +16,7 @@ import (
 type signal struct {
 	reason v1alpha1.Reason
 	// find returns what a pod shows of it.
-	find func(*suspect) []evidence
+	find func(suspect) []evidence
 	// blames reports whether a change of size can cause it.
 	blames func(from, to v1alpha1.Size, share float64) bool
 	// common means that it has many causes. The size is blamed only if the template
@@ -72,7 +72,7 @@ func lowersMemoryLimit(from, to v1alpha1.Size, share float64) bool {
 // that is a signal. It leaves room for a start that waits on a dependency.
 const repeats = 3
 
-func oomKilled(s *suspect) []evidence {
+func oomKilled(s suspect) []evidence {
 	return s.eachContainer(func(t pods.Trouble) string {
 		if t.OOMAt.IsZero() || t.OOMAt.Before(s.since.Truncate(time.Second)) {
 			return ""
@@ -82,7 +82,7 @@ func oomKilled(s *suspect) []evidence {
 }
 
 // killed is how some runtimes report an OOM kill.
-func killed(s *suspect) []evidence {
+func killed(s suspect) []evidence {
 	return s.eachContainer(func(t pods.Trouble) string {
 		if !t.Killed || t.ExitAt.Before(s.since.Truncate(time.Second)) {
 			return ""
@@ -91,14 +91,14 @@ func killed(s *suspect) []evidence {
 	})
 }
 
-func preempted(s *suspect) []evidence {
+func preempted(s suspect) []evidence {
 	if len(s.victims) == 0 {
 		return nil
 	}
 	return s.shows("to make room for pod %s at %s, the scheduler preempted %s", strings.Join(s.victims, ", "))
 }
 
-func evictedForMemory(s *suspect) []evidence {
+func evictedForMemory(s suspect) []evidence {
 	down := s.Down()
 	if down.End != pods.EvictedForMemory || cmp.Or(down.EndedAt, s.Created).Before(s.since.Truncate(time.Second)) {
 		return nil
@@ -108,7 +108,7 @@ func evictedForMemory(s *suspect) []evidence {
 	return found
 }
 
-func refusedResize(s *suspect) []evidence {
+func refusedResize(s suspect) []evidence {
 	if s.Resize != pods.ResizeBelowUsage {
 		return nil
 	}
@@ -118,14 +118,14 @@ func refusedResize(s *suspect) []evidence {
 // runtimeFailed tells a sandbox that the runtime cannot start from one that has no network.
 var runtimeFailed = regexp.MustCompile(`OOM-killed|OCI runtime|stopped process|memory limit`)
 
-func cannotStart(s *suspect) []evidence {
+func cannotStart(s suspect) []evidence {
 	if s.Down().NoSandbox && runtimeFailed.MatchString(s.sandboxError) {
 		return s.shows("the runtime cannot start pod %s at %s: %s", s.sandboxError)
 	}
 	return s.eachContainer(func(t pods.Trouble) string { return quoting("cannot be started", t.StartError) })
 }
 
-func noRoom(s *suspect) []evidence {
+func noRoom(s suspect) []evidence {
 	switch {
 	case s.Rejected:
 		return s.shows("the node of pod %s had no room for %s")
@@ -136,11 +136,11 @@ func noRoom(s *suspect) []evidence {
 	}
 }
 
-func lacksImage(s *suspect) []evidence {
+func lacksImage(s suspect) []evidence {
 	return s.eachContainer(func(t pods.Trouble) string { return quoting("lacks its image or configuration", t.Missing) })
 }
 
-func keepsRestarting(s *suspect) []evidence {
+func keepsRestarting(s suspect) []evidence {
 	found := s.eachContainer(func(t pods.Trouble) string {
 		n := s.restarts(t)
 		if n >= s.allowed(s.usual.RestartsPerDay) || s.overdue && (t.CrashLooping || n > 1) || s.failed() && t.ExitCode != 0 {
@@ -154,7 +154,7 @@ func keepsRestarting(s *suspect) []evidence {
 	return found
 }
 
-func keepsDropping(s *suspect) []evidence {
+func keepsDropping(s suspect) []evidence {
 	if n := s.drops(); n >= s.allowed(s.usual.DropsPerDay) {
 		found := s.shows("pod %s at %s has lost its readiness %d times", n)
 		found[0].container, found[0].at = s.Drops().Awaited, s.Drops().Last
@@ -163,7 +163,7 @@ func keepsDropping(s *suspect) []evidence {
 	return nil
 }
 
-func neverReady(s *suspect) []evidence {
+func neverReady(s suspect) []evidence {
 	if !s.overdue {
 		return nil
 	}

@@ -36,7 +36,7 @@ type Findings struct {
 func Run(f model.Facts) (model.State, Findings) {
 	f.State = f.Clone()
 	found := Findings{Clock: f.Clock()}
-	if d := adopted(&f); d != nil {
+	if d := adopted(f); d != nil {
 		f.Stored.Disruptions = append(f.Stored.Disruptions, *d)
 		f.Take(model.Event{Kind: model.Offered})
 	}
@@ -48,15 +48,15 @@ func Run(f model.Facts) (model.State, Findings) {
 		follow(&f, &d)
 		over := d.Outcome != ""
 		if d.Phase == v1alpha1.PhaseUndoing {
-			over = found.undo(&f, &d)
+			over = found.undo(f, &d)
 		}
-		found.note(&f, &d)
+		found.note(f, d)
 		if d.Soaked && d.Outcome == "" {
 			soaked = &d
 		}
 		f.Stored.Disruptions[i] = d.Disruption
 		model.Put(&f.Memory.Tracks, d.UID, d.Track)
-		for _, e := range append(d.Events, ending(&f, &d)...) {
+		for _, e := range append(d.Events, ending(f, d)...) {
 			f.Take(e)
 		}
 		if over {
@@ -78,7 +78,7 @@ func Run(f model.Facts) (model.State, Findings) {
 		}
 	}
 	found.Survey = planSurvey(&f, soaked, &found.Clock)
-	trying := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(&d) })
+	trying := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(d) })
 	switch t := f.Stored.Trial; {
 	case t == nil:
 	case !trying && !f.TargetHidden() && found.Overdue(t.Until.Time):
@@ -90,15 +90,15 @@ func Run(f model.Facts) (model.State, Findings) {
 	return f.State, found
 }
 
-func (found *Findings) note(f *model.Facts, d *model.Progress) {
+func (found *Findings) note(f model.Facts, d model.Progress) {
 	found.WakeAt(d.Next)
 	found.Missed = found.Missed || d.Missed
 	if d.Ask {
 		pod := &pods.Pod{Namespace: f.VPA.Namespace, Name: d.Pod, UID: d.UID}
-		found.Checks = append(found.Checks, model.Change{Pod: pod, Method: d.Method, Size: model.Admitted(&d.Disruption)})
+		found.Checks = append(found.Checks, model.Change{Pod: pod, Method: d.Method, Size: model.Admitted(d.Disruption)})
 	}
 	if d.Retire && found.Retire == nil {
-		found.Retire = &model.Change{Pod: f.Pod(d.UID), Method: d.Method, Size: model.Latest(&d.Disruption), Replacement: d.Subject}
+		found.Retire = &model.Change{Pod: f.Pod(d.UID), Method: d.Method, Size: model.Latest(d.Disruption), Replacement: d.Subject}
 	}
 	if d.ReadEvents {
 		found.Checks = append(found.Checks, model.Change{Pod: d.Subject})
@@ -120,8 +120,8 @@ func follow(f *model.Facts, d *model.Progress) {
 	if d.Phase == v1alpha1.PhaseUndoing {
 		return
 	}
-	if !method.Shown(f, &d.Disruption) {
-		awaitCache(f, d)
+	if !method.Shown(*f, d.Disruption) {
+		awaitCache(*f, d)
 		return
 	}
 	model.Advance(&d.Disruption, v1alpha1.PhaseApplying)
@@ -129,7 +129,7 @@ func follow(f *model.Facts, d *model.Progress) {
 	case !f.Config.On(model.GuardVerification):
 		d.Outcome = model.Abandoned
 	case !f.TargetHidden():
-		method.Of(d.Method).Follow(f, d)
+		method.Of(d.Method).Follow(*f, d)
 	}
 	if p := d.Subject; p != nil {
 		if p.UID == d.UID && (d.Phase == v1alpha1.PhaseApplying || f.Memory.Counts[p.UID].Base == nil) {
@@ -144,7 +144,7 @@ func follow(f *model.Facts, d *model.Progress) {
 
 // awaitCache handles a disruption that the cache does not show: it was never made,
 // someone has reverted it, or the cache is stale. Only the API server can tell which.
-func awaitCache(f *model.Facts, d *model.Progress) {
+func awaitCache(f model.Facts, d *model.Progress) {
 	p := f.Pod(d.UID)
 	if d.CheckedAt.IsZero() && p != nil {
 		// A leader before us may have its call on the wire even now.
@@ -154,7 +154,7 @@ func awaitCache(f *model.Facts, d *model.Progress) {
 	case p == nil:
 	case d.Reverted:
 		d.Fail(model.Holdf(v1alpha1.ReasonResourcesNotApplied, "pod %s was given %s, and something has set it to %s",
-			p.Name, sizing.Describe(model.Admitted(&d.Disruption)), sizing.Describe(p.Spec)))
+			p.Name, sizing.Describe(model.Admitted(d.Disruption)), sizing.Describe(p.Spec)))
 	case d.Phase != v1alpha1.PhaseRequested:
 		d.Ask = d.Reached(d.AskedAt.Add(model.SecondTry))
 	case d.DoneAt.IsZero():
@@ -166,7 +166,7 @@ func awaitCache(f *model.Facts, d *model.Progress) {
 }
 
 // undo asks for a change to be taken back, and reports whether that is over.
-func (found *Findings) undo(f *model.Facts, d *model.Progress) bool {
+func (found *Findings) undo(f model.Facts, d *model.Progress) bool {
 	p := f.Pod(d.UID)
 	if p == nil || !p.Live() || d.Final {
 		return !f.TargetHidden()
@@ -179,8 +179,8 @@ func (found *Findings) undo(f *model.Facts, d *model.Progress) bool {
 }
 
 // ending returns what a disruption's outcome means for its workload.
-func ending(f *model.Facts, d *model.Progress) []model.Event {
-	harm := model.Harm{Why: model.Hold{Reason: v1alpha1.Reason(d.Outcome), Message: d.Evidence}, Size: model.Latest(&d.Disruption), Good: d.Good}
+func ending(f model.Facts, d model.Progress) []model.Event {
+	harm := model.Harm{Why: model.Hold{Reason: v1alpha1.Reason(d.Outcome), Message: d.Evidence}, Size: model.Latest(d.Disruption), Good: d.Good}
 	p, unsure := d.Subject, []v1alpha1.Reason{v1alpha1.ReasonUnschedulable, v1alpha1.ReasonNeverReady}
 	if p != nil && d.Method == v1alpha1.MethodAdopt && (!d.WasReady || slices.Contains(unsure, harm.Why.Reason)) {
 		// No pod of ours was well in its place a moment ago.
@@ -188,7 +188,7 @@ func ending(f *model.Facts, d *model.Progress) []model.Event {
 	}
 	switch {
 	case d.Outcome == model.Verified:
-		passed := model.Event{Kind: model.Passed, Of: d.Disruption, Size: model.Admitted(&d.Disruption)}
+		passed := model.Event{Kind: model.Passed, Of: d.Disruption, Size: model.Admitted(d.Disruption)}
 		if p != nil {
 			passed.Size = p.Given(passed.Size)
 		}
