@@ -56,7 +56,11 @@ func TestHarmThatShowsAfterTheSoakIsRolledBack(t *testing.T) {
 
 			web.Recommend(small)
 
-			web.Harmed(c.reason, large, c.evidence...)
+			back := large
+			if c.reason == v1alpha1.ReasonOOMKilled || c.reason == v1alpha1.ReasonMemoryPressure {
+				back = memoryBack
+			}
+			web.Harmed(c.reason, back, c.evidence...)
 		})
 	}
 }
@@ -137,7 +141,7 @@ func TestHarmInProbationIsRolledBackDuringADeploy(t *testing.T) {
 		web.ActOn(pod, killed)
 	}
 
-	web.Harmed(v1alpha1.ReasonOOMKilled, large)
+	web.Harmed(v1alpha1.ReasonOOMKilled, memoryBack)
 }
 
 func TestHarmInProbationIsRolledBackInPlaceUnderABudget(t *testing.T) {
@@ -147,6 +151,6 @@ func TestHarmInProbationIsRolledBackInPlaceUnderABudget(t *testing.T) {
 
 	web.Act(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"})
 
-	web.Harmed(v1alpha1.ReasonOOMKilled, large)
+	web.Harmed(v1alpha1.ReasonOOMKilled, memoryBack)
 	s.Must(expect(web.Resizes() > 0, "no pod was resized"))
 }

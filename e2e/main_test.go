@@ -39,9 +39,11 @@ func beginAlone(t *testing.T) *scenario.Scenario {
 
 // The sizes and checks that nearly every scenario uses.
 var (
-	small  = scenario.Small
-	large  = scenario.Large
-	expect = scenario.Expect
+	small = scenario.Small
+	large = scenario.Large
+	// memoryBack is what is left of a cut from large to small once its memory is blamed.
+	memoryBack = size(small.CPU, large.Memory)
+	expect     = scenario.Expect
 )
 
 func size(cpu, memory string) scenario.Size { return scenario.Size{CPU: cpu, Memory: memory} }

@@ -100,7 +100,7 @@ func TestAQuotaSaysWhatTheWholeUpdateNeeds(t *testing.T) {
 	web.Recommend(large)
 	s.Eventually(func() error {
 		event, err := web.Named(v1alpha1.ReasonQuotaExceeded)
-		return cmp.Or(err, mentions(event, "lacks 300m of requests.cpu for a pod", "1100m for all 3 pods"))
+		return cmp.Or(err, mentions(event, "lacks 1100m of requests.cpu for all 4 pods"))
 	})
 }
 
@@ -202,7 +202,7 @@ func TestStatusAndExplainGiveOneAnswer(t *testing.T) {
 	})
 	hungry.Act(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"})
 	hungry.Told(v1alpha1.ReasonRollbackNeedsDeletion)
-	s.Eventually(func() error { return expect(hungry.Breaker().Pin != nil, "no pin is stored") })
+	s.Eventually(func() error { return expect(hungry.Breaker().Rollback != nil, "no rollback is stored") })
 
 	type answer struct{ VPA, State, Reason, Activity, Detail string }
 	var status struct{ Workloads []answer }

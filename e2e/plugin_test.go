@@ -92,7 +92,7 @@ func TestPluginResetsARollback(t *testing.T) {
 	s.Start(noProbe...)
 	web.Recommend(small)
 	web.RolledBack(v1alpha1.ReasonOOMKilled, large)
-	mustKubectl(s, "vpa-breaker explain web --updater-namespace "+s.System, 0, "State: Open", "Pinned: app 500m/512Mi", "Next attempt: in")
+	mustKubectl(s, "vpa-breaker explain web --updater-namespace "+s.System, 0, "State: Open", "Approved: app 500m/512Mi", "Next attempt: in")
 
 	web.Act(kubelet.Behaviour{})
 	mustKubectl(s, "vpa-breaker reset web", 0, "reset")

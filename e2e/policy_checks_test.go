@@ -139,7 +139,7 @@ func TestPolicyChecks(t *testing.T) {
 	for name, why := range map[string]string{"silent": "no data", "nan": "NaN"} {
 		w := workloads[name]
 		w.Told(v1alpha1.ReasonCheckPending)
-		s.Must(cmp.Or(w.EvictedAtMost(1)(), expect(w.Breaker().Pin == nil && w.ReadyAt(large) == 1, "with %s, %s has %+v", why, name, w.Breaker())))
+		s.Must(cmp.Or(w.EvictedAtMost(1)(), expect(w.Breaker().Rollback == nil && w.ReadyAt(large) == 1, "with %s, %s has %+v", why, name, w.Breaker())))
 		m.report(w, "0", "0")
 		w.Reaches(large, 2)
 	}

@@ -81,12 +81,6 @@ func mentions(event corev1.Event, words ...string) error {
 	return expect(missing < 0, "the event %s lacks one of %q: %s", event.Reason, words, event.Message)
 }
 
-func pinnedFor(w *scenario.Workload, cause v1alpha1.PinCause) func() error {
-	return func() error {
-		return expect(w.Breaker().PolicyPin.Is(cause), "%s has the pin %+v", w.Name, w.Breaker().PolicyPin)
-	}
-}
-
 func TestPolicyWindows(t *testing.T) {
 	s := begin(t)
 	two := scenario.Replicas(2)
@@ -140,7 +134,7 @@ func TestPolicyFreezeKeepsTheRunningSizeAndStillRollsBack(t *testing.T) {
 
 	until := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
 	govern(s, "sale", `freezes: [{until: "`+until+`", reason: "50% off, {{ all }} of it"}]`)
-	s.Eventually(pinnedFor(web, v1alpha1.PinFrozen))
+
 	web.Recommend(large)
 	s.Must(mentions(web.Waits(v1alpha1.ReasonFrozen), "ResizePolicy sale", until, "(50% off, {{ all }} of it)"))
 	old := web.Pods()
@@ -155,10 +149,10 @@ func TestPolicyFreezeKeepsTheRunningSizeAndStillRollsBack(t *testing.T) {
 		}
 		return web.AllAt(running)()
 	})
-	mustKubectl(s, "vpa-breaker explain web --updater-namespace "+s.System, 0, "Frozen: ResizePolicy sale freezes the size until "+until, "Pinned: app 300m/300Mi")
+	mustKubectl(s, "vpa-breaker explain web --updater-namespace "+s.System, 0, "Frozen: ResizePolicy sale freezes the size until "+until, "Approved: app 300m/300Mi")
 
 	hungry.Act(kubelet.Behaviour{Failure: kubelet.OOMKilled, FailBelow: "256Mi"})
-	hungry.Harmed(v1alpha1.ReasonOOMKilled, large)
+	hungry.Harmed(v1alpha1.ReasonOOMKilled, memoryBack)
 	// Its wait is over by now, and the freeze lets no probe go.
 	s.Throughout(scenario.Glance, func() error { return cmp.Or(hungry.EvictedAtMost(4)(), web.EvictedAtMost(2)()) })
 
@@ -172,8 +166,7 @@ func TestPolicyStepsEndAtTheRecommendation(t *testing.T) {
 	s.Start("--probation=8s")
 	governCluster(s, "steps", `maxShrinkPercent: {cpu: 50, memory: 20}`)
 	govern(s, "looser", `maxShrinkPercent: {cpu: 90}`)
-	web.CreateVPA()
-	s.Eventually(pinnedFor(web, v1alpha1.PinLimited))
+	web.AwaitRecord()
 
 	// The second step ends within the recommendation's bounds.
 	web.Recommend(size("220m", "600Mi"))

@@ -41,7 +41,8 @@ func shrinkingStops(s *scenario.Scenario, all []*scenario.Workload, bound func()
 			expect(len(alerts) == 1 && strings.Contains(alerts[0], string(v1alpha1.ReasonShrinkingStopped)), "the cluster's alerts are %v", alerts),
 			expect(s.ClusterBreaker().Reason == v1alpha1.ReasonShrinkingStopped, "the cluster's breaker does not say that shrinking has stopped"))
 		for _, w := range all {
-			err = cmp.Or(err, w.AllAt(large)())
+			// Late harm takes back the memory alone.
+			err = cmp.Or(err, expect(w.ReadyAt(large)+w.ReadyAt(memoryBack) == w.Replicas && len(w.Pods()) == w.Replicas, "%s is not whole at its old memory", w.Name))
 		}
 		return err
 	})

@@ -84,8 +84,8 @@ func TestRefusedWhereNoPodIsDue(t *testing.T) {
 func TestRefusedWhereNoPodIsLeft(t *testing.T) {
 	s := begin(t)
 	web := s.Deployment("web", scenario.Replicas(2))
-	s.Start()
-	s.Updater.Kill()
+	// Before an updater has run, the webhook gives the recommendation.
+	s.StartWebhook(tools.Admission)
 	s.Apply(fmt.Sprintf(policyOnMemory, s.Namespace))
 	web.Recommend(large)
 	s.Eventually(func() error {
@@ -94,8 +94,7 @@ func TestRefusedWhereNoPodIsLeft(t *testing.T) {
 	})
 	web.DeletePods()
 	s.Eventually(func() error { return expect(len(web.Pods()) == 0, "pods are left") })
-
-	s.Updater.Start()
+	s.StartUpdater(tools.Updater)
 
 	refusedFor(s, web, v1alpha1.ReasonPreflightRefused)
 }

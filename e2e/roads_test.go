@@ -2,15 +2,14 @@ package e2e
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/vpa-breaker/vpa-breaker/e2e/internal/audit"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -23,7 +22,7 @@ var unreachable = scenario.VPA(func(vpa *vpav1.VerticalPodAutoscaler) {
 	vpa.Spec.UpdatePolicy.MinReplicas = new(int32(100))
 })
 
-// offer recommends a size, and waits until new pods get it.
+// offer recommends a size, and waits until the next new pod would get it.
 func offer(s *scenario.Scenario, w *scenario.Workload, size scenario.Size) {
 	s.T.Helper()
 	w.Recommend(size)
@@ -63,8 +62,8 @@ func TestRoadOfASizeThatArrivedWhileNoUpdaterRan(t *testing.T) {
 	s := begin(t)
 	web := shrinkable(s, scenario.Replicas(1), failsWhenSmall(kubelet.CrashLoop, 0))
 	s.Start(noProbe...)
-	s.Updater.Kill()
 	offer(s, web, small)
+	s.Updater.Kill()
 	web.DeletePods()
 
 	s.Eventually(web.Restarted(1))
@@ -114,7 +113,8 @@ func TestRoadOfABadImageBlamesNoSize(t *testing.T) {
 	web.Deploy()
 
 	web.Told(v1alpha1.ReasonSizeCleared)
-	s.Eventually(web.Admits(small))
+	// While the template fails at any size, no canary could tell anything.
+	s.Must(web.Admits(large)())
 	evictions := web.Evictions()
 	s.Throughout(2*scenario.Glance, func() error { return cmp.Or(web.Blameless(), web.EvictedAtMost(evictions)()) })
 	s.NeverTripped()
@@ -136,31 +136,29 @@ func TestRollbackHoldsNoPodBelowARaisedTemplate(t *testing.T) {
 	s.Eventually(web.AllAt(raised))
 	s.Updater.Start(noProbe...)
 	s.Eventually(func() error {
-		pin := web.Breaker().Pin
-		return expect(pin != nil && pin.Size[0].Requests.Memory == 1<<30, "the pin is %+v", pin)
+		approved := web.Breaker().Approved
+		return expect(approved.Size[0].Requests.Memory == 1<<30, "the approved size is %+v", approved)
 	})
 }
 
-func TestPinsCostNoWrites(t *testing.T) {
-	const ttl = 2 * time.Second
+func TestRecordsCostNoWritesWhenRecommendationsMove(t *testing.T) {
 	s := begin(t)
 	web := shrinkable(s, failsWhenSmall(kubelet.OOMKilled, 0))
-	s.Start(append([]string{"--pin-ttl=" + ttl.String()}, noProbe...)...)
+	idle := s.Deployment("idle", scenario.Replicas(2))
+	s.Start(noProbe...)
+	idle.AwaitRecord()
 	web.Recommend(small)
 	web.Harmed(v1alpha1.ReasonOOMKilled, large)
 	s.Eventually(func() error {
 		b := web.Breaker()
-		return expect(b.Pin.Leased() && b.Disruptions == nil && b.Proven == nil, "not at rest: %+v", b)
+		return expect(b.Disruptions == nil && b.Proven == nil, "not at rest: %+v", b)
 	})
-	writes := func() int {
-		return len(s.Updater.Requests(func(r audit.Request) bool { return r.Resource == v1alpha1.Resource.Resource && r.Verb == "patch" }))
-	}
-	before := writes()
+	versions := func() string { return web.Record().GetResourceVersion() + " " + idle.Record().GetResourceVersion() }
+	before, cpu := versions(), 100
 
-	s.Throughout(2*ttl, func() error {
-		return expect(writes() == before && web.Breaker().Pin.Leased(), "the pin is written again")
+	s.Throughout(scenario.Glance, func() error {
+		cpu = 100 + (cpu+1)%5
+		recommendAll([]*scenario.Workload{web, idle}, size(fmt.Sprint(cpu, "m"), small.Memory))
+		return expect(versions() == before, "a record is written again")
 	})
-
-	s.Updater.Kill()
-	s.Eventually(web.Admits(small))
 }

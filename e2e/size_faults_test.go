@@ -3,7 +3,6 @@ package e2e
 import (
 	"cmp"
 	"testing"
-	"time"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/incident"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/kubelet"
@@ -38,8 +37,7 @@ func TestQuotaWithRoomForSomePodsLeavesNoneDown(t *testing.T) {
 
 	web.Recommend(large)
 
-	s.Eventually(web.EvictedAtLeast(2))
-	web.Held(2, v1alpha1.ReasonQuotaExceeded)
+	web.Held(0, v1alpha1.ReasonQuotaExceeded)
 	s.Eventually(func() error { return expect(web.Ready() == 6, "%d pods are Ready", web.Ready()) })
 }
 
@@ -97,23 +95,11 @@ func TestRollbackWhenOOMKillsStartAfterTheUpdate(t *testing.T) {
 	tr.Web.Held(2*6, v1alpha1.ReasonOOMKilled)
 }
 
-func TestPinLastsOnlyWhileOurUpdaterRuns(t *testing.T) {
-	const ttl = 8 * time.Second
-	tr := incident.OOMKilled.Begin(begin(t), append([]string{"--pin-ttl=" + ttl.String()}, noProbe...)...)
-
-	tr.Web.RolledBack(v1alpha1.ReasonOOMKilled, large)
-	tr.Throughout(ttl+scenario.Glance, tr.Web.Admits(large))
-
-	tr.Updater.Kill()
-
-	tr.Eventually(tr.Web.Admits(small))
-}
-
 func TestWithoutRollbackTheBreakerStillOpens(t *testing.T) {
 	tr := incident.OOMKilled.Begin(begin(t), append([]string{"--rollback=false"}, noProbe...)...)
 
 	tr.Web.Held(1, v1alpha1.ReasonOOMKilled)
-	tr.Must(tr.Web.Admits(small)())
+	tr.Must(tr.Web.Admits(large)())
 }
 
 func TestRecommendationAbovePodLevelResourcesLeavesThePodValid(t *testing.T) {

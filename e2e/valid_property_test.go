@@ -56,9 +56,9 @@ type seeded struct {
 }
 
 type seededWorkload struct {
-	owner metav1.OwnerReference
-	VPA   *vpav1.VerticalPodAutoscaler `json:"vpa"`
-	Pin   v1alpha1.Size                `json:"pin,omitempty"`
+	owner    metav1.OwnerReference
+	VPA      *vpav1.VerticalPodAutoscaler `json:"vpa"`
+	Approved v1alpha1.Size                `json:"approved,omitempty"`
 }
 
 func TestValidPodsStayValid(t *testing.T) {
@@ -163,10 +163,10 @@ func (n *seeded) addWorkload(ctx context.Context, c *cluster.Cluster, draw sampl
 	}
 	stored.Status = w.VPA.Status
 	if _, err = vpas.UpdateStatus(ctx, stored, metav1.UpdateOptions{}); err == nil && draw.Chance(20) {
-		w.Pin = draw.Pin()
+		w.Approved = draw.Approved()
 		_, err = c.Dynamic.Resource(v1alpha1.Resource).Namespace(n.namespace).Create(ctx, &unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": v1alpha1.Resource.GroupVersion().String(), "kind": "EvictionBreaker", "metadata": map[string]any{"name": name},
-			"status": v1alpha1.Status{Format: v1alpha1.Format, Pin: &v1alpha1.Pin{Size: w.Pin, Expires: metav1.NewTime(time.Now().Add(24 * time.Hour))}},
+			"status": v1alpha1.Status{Format: v1alpha1.Format, Approved: &v1alpha1.Approved{Size: w.Approved}},
 		}}, metav1.CreateOptions{})
 	}
 	n.workloads = append(n.workloads, w)

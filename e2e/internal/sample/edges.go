@@ -126,8 +126,8 @@ func (s Source) EdgySpec() vpav1.VerticalPodAutoscalerSpec {
 	return spec
 }
 
-// Pin returns a size for most containers.
-func (s Source) Pin() v1alpha1.Size {
+// Approved returns a size for most containers.
+func (s Source) Approved() v1alpha1.Size {
 	size := v1alpha1.Size{}
 	for _, name := range containers {
 		if requests := s.rising(85)[0]; s.Chance(85) {

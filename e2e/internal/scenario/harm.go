@@ -47,7 +47,7 @@ func (w *Workload) Restarted(times int32) func() error {
 	}
 }
 
-// Harmed waits until the reason is named, the old size is pinned, and every pod is Ready at it again.
+// Harmed waits until the reason is named, the size is taken back, and every pod is Ready at it again.
 // The event must name a pod, and match each regular expression of the evidence.
 func (w *Workload) Harmed(reason v1alpha1.Reason, old Size, evidence ...string) {
 	s := w.s
@@ -55,19 +55,19 @@ func (w *Workload) Harmed(reason v1alpha1.Reason, old Size, evidence ...string) 
 	var event corev1.Event
 	s.Eventually(func() (err error) {
 		event, err = w.Named(reason)
-		return cmp.Or(err, Expect(w.Breaker().Pin != nil, "%s has no pin", w.Name), w.AllAt(old)(), w.Admits(old)())
+		return cmp.Or(err, Expect(w.Breaker().Rollback != nil, "%s has no rollback", w.Name), w.AllAt(old)(), w.Admits(old)())
 	})
 	w.Told(v1alpha1.ReasonRolledBack)
 	s.Must(says(event, append(evidence, w.Name+`-\w`)))
 }
 
-// Blameless checks that no fault is reported, no breaker has ever tripped, and nothing is pinned.
+// Blameless checks that no fault is reported, no breaker has ever tripped, and nothing is taken back.
 func (w *Workload) Blameless() error {
 	const trips = "vpa_breaker_trips_total"
 	if w.s.Updater.Metric(trips) > 0 {
 		return Expect(false, "a breaker tripped: %v", w.s.Updater.Series(trips))
 	}
-	return cmp.Or(w.Closed(), Expect(w.Breaker().Pin == nil, "%s has a pin", w.Name))
+	return cmp.Or(w.Closed(), Expect(w.Breaker().Rollback == nil, "%s has a rollback", w.Name))
 }
 
 // EventuallyBlameless waits until check returns nil. The workload must be Blameless all the while.

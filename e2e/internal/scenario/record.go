@@ -1,8 +1,6 @@
 package scenario
 
 import (
-	"time"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,11 +30,9 @@ func (w *Workload) Recorded() error {
 	return Expect(format == 2, "the record of %s has the format %d", w.Name, format)
 }
 
-// AwaitRecord creates the VPA, and gives the updater a Glance to record the workload.
+// AwaitRecord creates the VPA, and waits until the updater has recorded the workload.
 func (w *Workload) AwaitRecord() {
 	w.s.T.Helper()
 	w.CreateVPA()
-	for deadline := time.Now().Add(Glance); w.Recorded() != nil && time.Now().Before(deadline); {
-		w.s.pause()
-	}
+	w.s.Eventually(w.Recorded)
 }

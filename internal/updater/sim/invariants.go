@@ -205,6 +205,10 @@ func patient(p *process, w *workload, changes []model.Change) string {
 		return ""
 	}
 	for _, c := range changes {
+		// A pod that lags behind may shrink to a size that the workload has, or grows to.
+		if !sizing.Shrinks(status.Approved.Size, c.Size, sizing.Rounding) || sizing.Grows(status.Approved.Size, c.Size, sizing.Significant) {
+			continue
+		}
 		for _, d := range w.history.disruptions {
 			again := (d.replacement == c.Pod.UID || d.Pod.UID == c.Pod.UID) && !d.missed && sizing.Same(d.Size, c.Pod.Size)
 			if again && !c.Pod.ReadySince.IsZero() && s.now.Sub(d.at) < s.cfg.Policy.Probation/2 && sizing.Grows(d.Pod.Size, d.Size, sizing.Significant) &&

@@ -182,13 +182,14 @@ type given struct {
 func (c *checker) admitted(w *workload, p *pods.Pod) {
 	s, size := w.s, p.Size[0].Requests
 	least, age := w.template[0].Requests, s.now.Sub(epoch)
-	known := size == least
+	cpuKnown, memoryKnown := size.CPU == least.CPU, size.Memory == least.Memory
 	for _, g := range w.history.given {
 		// Probation is stored only when it has grown by a tenth.
 		if s.now.Sub(g.at) > s.cfg.Policy.Probation*8/10 {
 			least = v1alpha1.Resources{CPU: min(least.CPU, g.size.CPU), Memory: min(least.Memory, g.size.Memory)}
 		}
-		known = known || g.size == size
+		// A rollback takes back only what it blames.
+		cpuKnown, memoryKnown = cpuKnown || g.size.CPU == size.CPU, memoryKnown || g.size.Memory == size.Memory
 	}
 	w.history.given = append(w.history.given, given{s.now, size})
 	switch {
@@ -197,7 +198,7 @@ func (c *checker) admitted(w *workload, p *pods.Pod) {
 		s.failf("%s gets %v, which is more than a step below any size that has proven itself", p.Name, size)
 	case s.asks(underHPA) && size.CPU != w.template[0].Requests.CPU:
 		s.failf("%s gets %v, although an HPA scales on its CPU", p.Name, size)
-	case s.asks(frozen) && age > freezeFrom+time.Minute && age < freezeUntil && !known:
+	case s.asks(frozen) && age > freezeFrom+time.Minute && age < freezeUntil && (!cpuKnown || !memoryKnown):
 		s.failf("%s gets %v in a freeze, which no pod has had", p.Name, size)
 	}
 }

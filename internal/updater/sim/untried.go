@@ -133,8 +133,12 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 	}
 	// Under these faults it is not our webhook that has the last word.
 	foreign := slices.ContainsFunc([]fault{upstreamWebhook, overruled, overruledUnseen, misSized}, w.has)
-	// Before an updater has run, the webhook gives the recommendation.
-	foreign = foreign || w.s.store[w.key].Status.Approved == nil && w.s.store[w.s.cfg.Cluster].Status.ApprovingSince.Time.IsZero()
+	// Before an updater has run, the webhook gives the recommendation, and it may become the first approved size.
+	if w.s.store[w.key].Status.Approved == nil && w.s.store[w.s.cfg.Cluster].Status.ApprovingSince.Time.IsZero() {
+		for _, c := range size {
+			w.history.sizes.ranWell = append(w.history.sizes.ranWell, w.defaulted(c))
+		}
+	}
 	if c.off || w.s.webhooks == 0 || foreign || !slices.ContainsFunc(size, func(c v1alpha1.ContainerSize) bool { return !w.tried(c) }) {
 		return
 	}

@@ -76,6 +76,12 @@ func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, pro
 	imminent := offer != nil && (len(v.Passed) > 0 && v.Passed[0].Untried && v.Passed[0].Replaces ||
 		len(candidates) > 0 && candidates[0].Untried && f.Stored.Disruptions == nil && (f.Tripped() || f.ShrinkingStopped().Set()) &&
 			(!v.Hold.Set() || v.Hold.Reason == v1alpha1.ReasonPreflightMismatch))
+	if awaited && offer.Repeats && clock.Reached(offer.Until.Add(-f.Config.ReplacementTimeout/2)) {
+		// The old pod is slow to go.
+		longer := *offer
+		longer.Until.Time = offerEnds(*f, true)
+		f.Take(model.Event{Kind: model.Offered, Offer: &longer})
+	}
 	if awaited || imminent || f.TargetHidden() {
 		return true
 	}
@@ -141,7 +147,9 @@ func makeOffer(f *model.Facts, c model.Candidate) {
 	if f.Purpose != model.Await || f.Policies != nil && slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return f.Policies.PutsLast(p.Labels) != nil }) {
 		o.Seat = c.Pod.Identity
 	}
-	o.Repeats = f.Purpose != model.Await && (o.Seat != "" || c.Squeezed)
+	// With no dry run, only a surge or a canary that came to nothing hints at a full quota.
+	squeezed := c.Squeezed || !f.NeedsProof(c) && (f.Stored.NoSurge != "" || f.Stored.Doubt != nil)
+	o.Repeats = f.Purpose != model.Await && (o.Seat != "" || squeezed)
 	renew(f, o)
 }
 

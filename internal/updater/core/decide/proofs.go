@@ -44,7 +44,7 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 		if proof.Presized {
 			c.Size = proof.Size
 		}
-		c.Squeezed = c.Squeezed || !c.Adds && squeezed(*proof, underWay)
+		c.Squeezed = c.Squeezed || squeezed(*proof, underWay)
 		hold := cmp.Or(weigh(*f, *c, *proof), weighWorkload(*f, *c, *proof, underWay))
 		switch {
 		case hold.Set(), c.Proof != nil:
@@ -132,9 +132,9 @@ func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 	}
 }
 
-// squeezed reports whether a quota may have no room for the replacement beside the old pod.
+// squeezed reports whether a quota may have no room for the replacement beside the old pod and another workload's.
 func squeezed(proof model.Proof, underWay ledger.Footprint) bool {
-	return proof.NoQuotaForBoth != "" || slices.ContainsFunc(proof.Quotas, func(q model.Headroom) bool { return q.Charge+underWay[q.Dimension] > q.Left })
+	return proof.NoQuotaForBoth != "" || slices.ContainsFunc(proof.Quotas, func(q model.Headroom) bool { return 2*q.Charge+underWay[q.Dimension] > q.Left })
 }
 
 // weighWorkload lets a change start only if the quotas hold every pod at the size: once it is approved, all get it.

@@ -56,7 +56,7 @@ func wrongSize(f model.Facts, d *model.Progress, p *pods.Pod) {
 	// Its old size is the mark of an overruled pod, so for that one it takes more
 	// than a change of the VPA: a time in which no updater was looking.
 	unwatched := !f.World.FreshSince.Before(d.At.Time)
-	mayBeRight := p.Sized && !f.Tripped() && d.VPAVersion != f.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
+	mayBeRight := p.Sized && p.Attempt == 0 && !f.Tripped() && d.VPAVersion != f.VPA.ResourceVersion && (unwatched || !sizing.Same(d.From, p.Size))
 	switch tests := f.TestsMismatch(d.Disruption); {
 	case p.Sized && !d.Overdue(d.MismatchAt.Add(model.SecondTry)):
 	case d.Attempt != 0 && p.GivenApproved && (unwatched || f.Stored.Breaker.Trips <= forgivenTrips || f.Stored.Rollback != nil):
@@ -73,9 +73,18 @@ func wrongSize(f model.Facts, d *model.Progress, p *pods.Pod) {
 	}
 }
 
-// lose ends a canary that has cost a pod and shown nothing. The next waits as a probe would.
+// lose ends a canary that has cost a pod and shown nothing. The next waits as a probe would,
+// and the third in a row that someone deletes is a fault.
 func lose(f model.Facts, d *model.Progress) {
-	if d.Outcome = model.Inconclusive; !f.Tripped() {
+	p := f.Pod(d.Replacement)
+	switch d.Outcome = model.Inconclusive; {
+	case f.Tripped():
+	case slices.ContainsFunc(f.Stored.Recent, func(t v1alpha1.Tally) bool { return !t.At.Before(&d.At) && t.Replicas > f.Desired() }):
+		// A scale-down takes the youngest pod first.
+		d.Outcome = model.Abandoned
+	case f.TestsMismatch(d.Disruption) && f.Stored.Breaker.Trips > forgivenTrips && (p == nil || p.Terminating && !p.Scheduled) && f.World.FreshSince.Before(d.At.Time):
+		d.Fail(model.Holdf(v1alpha1.ReasonNoReplacement, "the replacement of pod %s was deleted before it was Ready, as the canaries before it were", d.Pod))
+	default:
 		d.Events = append(d.Events, model.Event{Kind: model.CanaryLost, Pod: d.Pod})
 	}
 }

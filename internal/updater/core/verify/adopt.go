@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -32,11 +31,14 @@ func adopted(f model.Facts) *v1alpha1.Disruption {
 		// No old pod has this UID.
 		UID: "before-" + p.UID, Pod: p.Name, Replacement: p.UID, OwnerUID: p.Owner.UID, Seat: p.Identity, Revision: p.Revision,
 		From: approved, To: []v1alpha1.Size{p.Given(f.Proposal(p.Shape).Expected)}, Deadline: metav1.NewTime(f.Now.Add(f.Config.ReplacementTimeout)),
-		Usual: cmp.Or(Usual(f, approved), offer.Usual), Attempt: p.Attempt,
+		Usual: offer.Usual, Attempt: p.Attempt,
 		// Its template has run at the approved size.
 		WasReady: offer.Template == model.TemplateOf(p) || slices.ContainsFunc(f.Pods, func(o *pods.Pod) bool {
 			return model.TemplateOf(o) == model.TemplateOf(p) && o.Live() && f.Healthy(o) && o.Has(approved)
 		}),
+	}
+	if offer.Attempt == 0 {
+		d.Usual = Usual(f, approved)
 	}
 	if p.Ready && p.Attempt != offer.Attempt || p.Generation > 1 {
 		d.Attempt, d.Restarts = 0, p.Restarts()

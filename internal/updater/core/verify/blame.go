@@ -188,6 +188,9 @@ func Helps(f model.Facts) bool {
 	}
 	expected := f.Judge.Verdict(pods.Shape{Size: failed}).Expected
 	switch {
+	// A freeze keeps the approved size, and that is no news of the recommendation.
+	case f.Fixed().Set() && !f.TakenBack() && sizing.Same(f.Approved(), expected):
+		return false
 	case sig.reason != v1alpha1.ReasonCheckFailed:
 		return sig.blames(expected, failed, sizing.Significant)
 	// A check blames any change, so what helps is the way back.
