@@ -18,7 +18,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
 )
 
-// everything pins each workload, by its step limit. Its window is always open, and its check passes.
+// everything has every control. Its window is always open, and its check passes.
 const everything = `{apiVersion: vpa-breaker.io/v1alpha1, kind: ClusterResizePolicy, metadata: {name: everything}, spec: {
 	timeZone: Europe/Berlin, windows: [{start: "0:00", end: "12:00"}, {start: "12:00", end: "0:00"}],
 	freezes: [{from: "2100-01-01 00:00", until: "2100-01-02 00:00", reason: a holiday}],
@@ -40,6 +40,7 @@ func busy(t *task, set settings) {
 
 	t.Logf("starting the servers")
 	var both [2]installation
+	began := time.Now()
 	for i, side := range sides {
 		in := install(s.Beside(t), side)
 		start(in.webhook)
@@ -51,10 +52,7 @@ func busy(t *task, set settings) {
 			start(in.updater)
 		}
 	}
-	s.Within(10*time.Minute, func() error {
-		t.sleep(2 * time.Second) // the list is long
-		return allLeased(t, s, len(f))
-	})
+	awaitRecords(t, both[ours].Scenario, began)
 	readers := [2]*proc.Process{startDiscarding(t, s, both[ours].webhook), startDiscarding(t, s, both[ours].updater)}
 
 	churn := &fleet.Churn{Fleet: f, Cluster: s.Cluster}
@@ -72,7 +70,7 @@ func busy(t *task, set settings) {
 	busyCost(t, set, both, readers, churn)
 	t.must(scenario.Expect(len(s.Evictions()) == 0, "a pod was evicted, so a size has changed"))
 
-	// Its webhook would overrule a pin.
+	// Its webhook would overrule the approved size.
 	both[theirs].Misregister(func(w *registrationv1.MutatingWebhook) { w.Rules = nil })
 	both[theirs].updater.Kill()
 	t.Logf("harming %d workloads, one at a time", set.harmed)
@@ -108,7 +106,6 @@ func busyCost(t *task, set settings, both [2]installation, readers [2]*proc.Proc
 			return (requests(in.webhook, since, match) + requests(in.updater, since, match)) / minutes
 		})
 	}
-	writes := rate(func(r fault.Request) bool { return r.Method != http.MethodGet && notUpkeep(r) })
 
 	fmt.Printf("\nEach minute, %s recommendations moved by about 1%%, within their bounds; %s pods were replaced, %s lost their readiness for a moment, and %s had an event.\n",
 		each(0), each(1), each(2), each(3))
@@ -120,7 +117,7 @@ func busyCost(t *task, set settings, both [2]installation, readers [2]*proc.Proc
 	compare("Updater peak RSS, MiB", of(func(in installation) float64 { return mebibytes(after[in.updater.Process].PeakRSS) }), ratioAtMost(0.15))
 	compare("Webhook peak RSS, MiB", of(func(in installation) float64 { return mebibytes(after[in.webhook.Process].PeakRSS) }), ratioAtMost(0.4))
 	compare("Requests a minute beyond Leases and watches, both servers", rate(notUpkeep), goal{})
-	compare("Writes among them, dry runs included", writes, atMost(0))
+	compare("Writes among them, dry runs included", rate(write), atMost(0))
 
 	t.each(2, 2, func(i int) {
 		set.profile(t, both[ours].servers()[i], "busy-cpu", "profile?seconds=30")

@@ -35,7 +35,9 @@ func manyCRDs(t *task, set settings) {
 			start(in.webhook)
 			s.Eventually(func() error { _, err := admit.Once(); return err })
 			cost.seconds[i] = time.Since(began).Seconds()
-			start(in.updater)
+			if start(in.updater); i == ours {
+				awaitRecords(t, in.Scenario, began)
+			}
 			for _, v := range in.servers() {
 				settle(t, v.Process)
 				cost.requests[i] += requests(v, began, notUpkeep)
@@ -48,7 +50,7 @@ func manyCRDs(t *task, set settings) {
 		}
 		return cost
 	}
-	measure() // the API server is slow to serve the first watch of a CRD
+	measure() // the API server is slow to serve the first watch of a CRD, and the first records are written
 	before := measure()
 	t.Logf("installing %d CRDs", set.crds)
 	installCRDs(t, s, set.crds)

@@ -26,7 +26,7 @@ type startUp struct{ seconds, cpu, peak pair }
 // growth starts each server alone on served fleets of several sizes.
 func growth(t *task, set settings) {
 	s := apiOnly(t)
-	like := specimen(t, s)
+	like := recordedSpecimen(t, s)
 	small, large := set.growth[0], set.growth[1]
 	factor := float64(large) / float64(small)
 	roles := []role{

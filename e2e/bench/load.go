@@ -35,6 +35,7 @@ func underLoad(t *task, set settings) {
 	layouts := []*layout{spread, single}
 	var running []*scenario.Server
 	for _, l := range layouts {
+		began := time.Now()
 		for i, side := range sides {
 			l.sides[i] = install(s.Beside(t), side)
 			for _, v := range l.sides[i].servers() {
@@ -44,6 +45,10 @@ func underLoad(t *task, set settings) {
 				start(v)
 				running = append(running, v)
 			}
+		}
+		awaitRecords(t, l.sides[ours].Scenario, began)
+		if l == spread { // two updaters would take each other's records for those of deleted VPAs
+			t.must(l.fleet.AddRecords(t.ctx, s.Cluster, like))
 		}
 	}
 	for _, v := range running {
@@ -61,6 +66,7 @@ func underLoad(t *task, set settings) {
 	idle(t, set, layouts)
 	outage.report(t, set)
 	t.must(scenario.Expect(len(s.Evictions()) == 0, "a pod was evicted, so an updater was not idle"))
+	bytesAdded(t, spread.sides) // its workload needs a record, and so an updater
 	for _, l := range layouts {
 		for _, in := range l.sides {
 			in.updater.Kill()
@@ -71,7 +77,6 @@ func underLoad(t *task, set settings) {
 	for _, l := range layouts {
 		admissions(t, set, l, like)
 	}
-	bytesAdded(t, spread.sides)
 	protocols(t, s)
 }
 

@@ -24,7 +24,8 @@ type settings struct {
 	idle, backingOff      time.Duration
 	warmUp, busy          time.Duration // of the churn
 	harmed                int
-	quiet                 time.Duration // with every workload pinned
+	recorded              int
+	quiet                 time.Duration // with every record written
 	round                 time.Duration // of admissions
 	resized               int
 	loop                  time.Duration // of upstream's updater, while resizing
@@ -38,12 +39,12 @@ type settings struct {
 var (
 	full = settings{
 		workloads: 2000, namespaces: 100, idle: 2 * time.Minute, backingOff: 100 * time.Second, round: 1500 * time.Millisecond,
-		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 20 * time.Second, quiet: 10 * time.Minute,
+		resized: 200, loop: time.Minute, growth: []int{15_000, 150_000}, crds: 2000, fault: 20 * time.Second, recorded: 30_000, quiet: time.Minute,
 		warmUp: time.Minute, busy: 2 * time.Minute, harmed: 100, sizing: []int{1000, 10_000, 50_000, 150_000},
 	}
 	quick = settings{
 		workloads: 200, namespaces: 10, idle: 5 * time.Second, round: 300 * time.Millisecond,
-		resized: 100, loop: 10 * time.Second, growth: []int{1500, 15_000}, crds: 200, quiet: 10 * time.Second,
+		resized: 100, loop: 10 * time.Second, growth: []int{1500, 15_000}, crds: 200, recorded: 200, quiet: 10 * time.Second,
 		warmUp: 5 * time.Second, busy: time.Minute, harmed: 10, sizing: []int{1000},
 		fault: full.fault, // a rollback needs the time
 	}
@@ -65,10 +66,10 @@ type section struct {
 	run  func(*task, settings)
 }
 
-var sections = []section{{"busy", busy}, {"load", underLoad}, {"growth", growth}, {"resize", resize}, {"safety", safety}, {"crds", manyCRDs}, {"plan", plan}, {"pins", pins}}
+var sections = []section{{"busy", busy}, {"load", underLoad}, {"growth", growth}, {"resize", resize}, {"safety", safety}, {"crds", manyCRDs}, {"plan", plan}, {"records", records}}
 
 func main() {
-	chosen := flag.String("sections", "busy,load,growth,resize,safety,crds,plan,pins", "the sections to run")
+	chosen := flag.String("sections", "busy,load,growth,resize,safety,crds,plan,records", "the sections to run")
 	small := flag.Bool("quick", false, "use small sizes and short times, to try the benchmark itself; its figures mean little")
 	rows := flag.String("rows", "", "run only the rows of the safety table that contain this text")
 	profiles := flag.String("profiles", "", "a folder for pprof profiles of our servers, which are taken outside the measured times")

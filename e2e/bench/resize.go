@@ -35,6 +35,7 @@ func resize(t *task, set settings) {
 			workloads[i][n].Recommend(scenario.Small)
 		})
 	}
+	launched := time.Now()
 	for i, in := range installations {
 		flags := []string{"--vpa-object-namespace=" + in.Namespace}
 		start(in.webhook, flags...)
@@ -48,6 +49,8 @@ func resize(t *task, set settings) {
 	for _, w := range slices.Concat(workloads[:]...) {
 		w.Act(kubelet.Behaviour{ReadyAfter: 2 * time.Second})
 	}
+	awaitRecords(t, installations[ours].Scenario, launched)
+	recorded := time.Now()
 	// The recommendations come in the middle of upstream's interval: its mean case.
 	t.sleep(time.Until(started.Add(set.loop / 2)))
 	installations[ours].Eventually(func() error {
@@ -91,7 +94,7 @@ func resize(t *task, set settings) {
 	compare("Evictions", evictions, goal{})
 	compare("Updater's API requests for each eviction, events included", calls, atMost(5))
 	for i, in := range installations {
-		fmt.Printf("\nRequests of %s's updater: %s.\n", sides[i].name, tally(in.updater.Requests(func(r audit.Request) bool { return r.At.After(started) })))
+		fmt.Printf("\nRequests of %s's updater: %s.\n", sides[i].name, tally(in.updater.Requests(func(r audit.Request) bool { return r.At.After(recorded) })))
 	}
 }
 

@@ -34,6 +34,19 @@ func specimen(t *task, s *scenario.Scenario) *fleet.Specimen {
 	return like
 }
 
+// recordedSpecimen is specimen with records, so that a served fleet looks as it does after the updater's first start.
+func recordedSpecimen(t *task, s *scenario.Scenario) *fleet.Specimen {
+	f := fleet.Fleet{{Namespace: s.Namespace, Name: "specimen"}, {Namespace: s.Namespace, Name: "custom", Custom: true}}
+	like, err := f.Create(t.ctx, s.Cluster)
+	t.must(err)
+	updater, began := prepare(s, tools.Updater), time.Now()
+	defer updater.Kill()
+	start(updater)
+	awaitRecords(t, s, began)
+	t.must(f.AddRecords(t.ctx, s.Cluster, like))
+	return like
+}
+
 func prepare(s *scenario.Scenario, command tools.Command) *scenario.Server {
 	v := s.NewServer(command)
 	v.Unhurried = true
@@ -99,11 +112,15 @@ func (set settings) profile(t *task, v *scenario.Server, name, query string) {
 	if set.profiles == "" || v.Command.Upstream() {
 		return
 	}
+	t.must(os.MkdirAll(set.profiles, 0o750))
+	t.must(os.WriteFile(filepath.Join(set.profiles, v.Command.Name()+"-"+name+".pprof"), pprof(t, v, query), 0o600))
+}
+
+func pprof(t *task, v *scenario.Server, query string) []byte {
 	reply, err := (&http.Client{Timeout: time.Minute}).Get("http://" + v.Address + "/debug/pprof/" + query)
 	t.must(err)
 	defer reply.Body.Close()
 	profile, err := io.ReadAll(reply.Body)
 	t.must(err)
-	t.must(os.MkdirAll(set.profiles, 0o750))
-	t.must(os.WriteFile(filepath.Join(set.profiles, v.Command.Name()+"-"+name+".pprof"), profile, 0o600))
+	return profile
 }

@@ -96,9 +96,11 @@ func (c *Churn) Drift(ctx context.Context, w Workload) error {
 // CutMemory is the request that Cut recommends for each container.
 var CutMemory = new(size(85)).Memory().String()
 
-// Cut recommends clearly less, within bounds that make no running pod due.
+// Cut recommends clearly less in mode Initial, so that the next new pod is the canary.
 func (c *Churn) Cut(ctx context.Context, w Workload) error {
-	return c.recommend(ctx, w, size(85), size(75), size(125))
+	const initial = `{"spec":{"updatePolicy":{"updateMode":"Initial"}}}`
+	_, err := c.Cluster.VPAs.AutoscalingV1().VerticalPodAutoscalers(w.Namespace).Patch(ctx, w.Name, types.MergePatchType, []byte(initial), metav1.PatchOptions{})
+	return errors.Join(err, c.recommend(ctx, w, size(85), size(75), size(125)))
 }
 
 func (c *Churn) recommend(ctx context.Context, w Workload, target, lower, upper corev1.ResourceList) error {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/cluster"
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/widget"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 // Specimen holds a Deployment's objects as an API server stores them, with defaults and managedFields.
@@ -27,6 +28,8 @@ type Specimen struct {
 	VPA        *vpav1.VerticalPodAutoscaler
 	Pod        *corev1.Pod // Ready
 	NewPod     *corev1.Pod // as a webhook sees it
+
+	records map[bool]*v1alpha1.EvictionBreaker // by Workload.Custom
 }
 
 // Create creates the fleet in a cluster that has no controller manager, and waits until

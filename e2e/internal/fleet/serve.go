@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fault"
+	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
 type object interface {
@@ -32,6 +33,7 @@ type object interface {
 
 // Served stands in for the API server for a fleet that is too large to create. It serves
 // streaming lists of pods, Deployments, ReplicaSets and VPAs, watches that stay silent, and /scale.
+// It serves records too if the specimen has them.
 type Served struct {
 	fleet Fleet
 	like  *Specimen
@@ -52,6 +54,10 @@ func (f Fleet) Serve(proxy *fault.Proxy, like *Specimen) *Served {
 	} {
 		proxy.Handle(func(r fault.Request) bool { return r.Path == at }, s.stream(objects))
 	}
+	if like.records != nil {
+		at := path.Join("/apis", v1alpha1.Resource.GroupVersion().String(), v1alpha1.Resource.Resource)
+		proxy.Handle(func(r fault.Request) bool { return r.Path == at }, s.stream(s.records))
+	}
 	return s
 }
 
@@ -70,7 +76,8 @@ func (s *Served) stream(objects iter.Seq[object]) http.HandlerFunc {
 			return
 		}
 		media := runtime.ContentTypeJSON
-		if strings.Contains(r.Header.Get("Accept"), runtime.ContentTypeProtobuf) && !strings.Contains(r.URL.Path, vpav1.SchemeGroupVersion.Group) {
+		custom := strings.Contains(r.URL.Path, vpav1.SchemeGroupVersion.Group) || strings.Contains(r.URL.Path, v1alpha1.Resource.Group)
+		if strings.Contains(r.Header.Get("Accept"), runtime.ContentTypeProtobuf) && !custom {
 			media = runtime.ContentTypeProtobuf
 		}
 		w.Header().Set("Content-Type", media+";stream=watch")
