@@ -208,7 +208,7 @@ func (r Rules) keepsBackoff(h *History, c call) string {
 // Tally counts what the invariants were tried on.
 type Tally struct{ Evictions, Resizes, OfReadyPods, Lost, RolledBack int }
 
-// Tally counts a history's disruptions, and the workloads that had a size pinned.
+// Tally counts a history's disruptions, and the workloads that had a size rolled back.
 func (r Rules) Tally(h *History) (t Tally) {
 	count := func(n *int, yes bool) {
 		if yes {
@@ -222,7 +222,7 @@ func (r Rules) Tally(h *History) (t Tally) {
 		count(&t.Lost, r.loses(c))
 	}
 	for _, w := range h.workloads {
-		count(&t.RolledBack, slices.ContainsFunc(w.stored, func(write audit.Request) bool { return bytes.Contains(write.Reply, []byte(`"pin":`)) }))
+		count(&t.RolledBack, slices.ContainsFunc(w.stored, func(write audit.Request) bool { return bytes.Contains(write.Reply, []byte(`"rollback":`)) }))
 	}
 	return t
 }

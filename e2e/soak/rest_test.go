@@ -65,7 +65,7 @@ func closed(b *v1alpha1.EvictionBreaker) error {
 		return nil
 	}
 	s := b.Status
-	if s.State != v1alpha1.StateClosed || s.Pin != nil || len(s.Disruptions) > 0 {
+	if s.State != v1alpha1.StateClosed || s.Rollback != nil || len(s.Disruptions) > 0 {
 		return fmt.Errorf("EvictionBreaker %s is %s (%s), with %d disruptions under way", b.Name, s.State, s.Reason, len(s.Disruptions))
 	}
 	for namespace, breaker := range s.Namespaces {
@@ -93,33 +93,56 @@ func (r *run) breakers() map[string]*v1alpha1.EvictionBreaker {
 
 var namesWorkload = regexp.MustCompile(`="w\d`)
 
-// clear deletes every workload, and waits until nothing is left of them. The cluster's
-// EvictionBreaker may stay, to remember that it was open.
+// clear deletes every workload, and waits until nothing is left of them. Their records would stay for
+// a day, so it deletes those too, once they are at rest. The cluster's EvictionBreaker stays.
 func (r *run) clear() {
-	before := len(r.breakers())
 	for _, s := range append(slices.Clip(r.slots), r.mayfly) {
 		r.remove(s)
 	}
-	left := 0
+	var kept map[string]*v1alpha1.EvictionBreaker
 	r.Within(patience, func() error {
 		pods, _ := r.Cluster.Pods.List(labels.Everything()) // a lister cannot fail
-		breakers, updater := r.breakers(), r.updaters[0]
-		left, r.suspects = len(breakers), nil
-		for name := range breakers {
-			if name != v1alpha1.ClusterName {
+		updater := r.updaters[0]
+		kept, r.suspects = r.breakers(), nil
+		own := kept[v1alpha1.ClusterName]
+		delete(kept, v1alpha1.ClusterName)
+		for name, b := range kept {
+			if s := b.Status; s.UnmanagedSince.IsZero() || len(s.Disruptions) > 0 || s.Offer != nil || s.Trial != nil {
 				r.suspects = append(r.suspects, name)
 			}
 		}
 		named := slices.DeleteFunc(r.series(updater), func(s string) bool { return !namesWorkload.MatchString(s) })
 		return errors.Join(
 			scenario.Expect(len(pods) == 0, "%d pods are left", len(pods)),
-			scenario.Expect(len(r.suspects) == 0, "EvictionBreakers outlive their VPAs: %v", r.suspects),
+			scenario.Expect(len(r.suspects) == 0, "the records of deleted VPAs are not marked so, or are still at work: %v", r.suspects),
 			scenario.Expect(len(named) == 0, "series outlive their VPAs: %v", named),
-			closed(breakers[v1alpha1.ClusterName]),
+			closed(own),
 			scenario.Expect(updater.Metric("vpa_breaker_leader") == 1, "the updater does not lead"),
 			scenario.Expect(updater.Metric("vpa_breaker_cache_stale")+r.webhooks[0].Metric("vpa_breaker_cache_stale") == 0, "a cache is stale"))
 	})
-	r.T.Logf("%s", r.note("all %d workloads so far are deleted; EvictionBreakers went from %d to %d", r.names, before, left))
+	r.recordsStayAs(kept)
+	for _, b := range kept {
+		r.Must(r.Cluster.Dynamic.Resource(v1alpha1.Resource).Namespace(b.Namespace).Delete(r.T.Context(), b.Name, metav1.DeleteOptions{}))
+	}
+	r.recordsStayAs(nil)
+	r.T.Logf("%s", r.note("all %d workloads so far are deleted, and the %d records that they left", r.names, len(kept)))
+}
+
+// recordsStayAs checks that no workload's record is written, created or deleted.
+func (r *run) recordsStayAs(want map[string]*v1alpha1.EvictionBreaker) {
+	r.Throughout(5*time.Second, func() error {
+		now := r.breakers()
+		delete(now, v1alpha1.ClusterName)
+		r.suspects = nil
+		for name, b := range now {
+			if was := want[name]; was == nil || was.ResourceVersion != b.ResourceVersion {
+				r.suspects = append(r.suspects, name)
+			}
+		}
+		return errors.Join(
+			scenario.Expect(len(r.suspects) == 0, "the records of deleted VPAs were written: %v", r.suspects),
+			scenario.Expect(len(now) == len(want), "there are %d records, and not %d", len(now), len(want)))
+	})
 }
 
 // footprint takes the least of a few looks, since a request under way adds to each.
