@@ -190,7 +190,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: No updater is leading, or Prometheus cannot reach it.
-              description: "No pod is updated, and pinned sizes expire. Run: kubectl describe -n vpa deployment/vpa-breaker-updater"
+              description: "No pod is updated or rolled back. Run: kubectl describe -n vpa deployment/vpa-breaker-updater"
               runbook_url: https://github.com/vpa-breaker/vpa-breaker/blob/main/docs/runbook.md#vpabreakerupdaterabsent
 
   # Only harm pages. A full quota has cost no pod.
