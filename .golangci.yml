@@ -46,6 +46,7 @@ linters:
             - github.com/vpa-breaker/vpa-breaker/internal/updater/core
             - github.com/vpa-breaker/vpa-breaker/internal/shared/annotations$
             - github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan$
+            - github.com/vpa-breaker/vpa-breaker/internal/shared/record$
             - github.com/vpa-breaker/vpa-breaker/internal/shared/sizing$
           deny:
             - {pkg: github.com/vpa-breaker/vpa-breaker/internal, desc: "the core imports only itself and the shared packages that do no I/O"}

@@ -121,21 +121,24 @@ func takeRoom(s *scenario.Scenario, w *scenario.Workload, pod *corev1.Pod) {
 
 func TestNoBlameWhenASiblingTakesTheRoom(t *testing.T) {
 	s := begin(t)
-	s.AddNodes(1, size("850m", "8Gi")) // room for one large pod, once one of the four small is gone
+	s.AddNodes(1, size("1300m", "8Gi")) // room for two large pods, once only three small ones are left
 	web := s.Deployment("web", scenario.Replicas(4), scenario.OnOwnNodes(), stuckStopping)
 	s.Start(shortTimeout)
 	web.Annotate(v1alpha1.AnnotationPaused, "true")
-	web.Recommend(large)
-	s.Eventually(web.Admits(large))
+	offer(s, web, large)
 	web.Scale(5)
+	s.Eventually(func() error {
+		return expect(web.Breaker().Approved.Size[0].Requests.CPU == 500, "the size is not approved")
+	})
+	web.Scale(6)
 	sibling := awaitUnschedulable(s, web)
 
 	web.Annotate(v1alpha1.AnnotationPaused, "")
-
 	s.Eventually(web.EvictedAtLeast(1))
-	// The node has no room for a second large pod, and that would be the size's fault.
+	// The node has no room for a third large pod, and that would be the size's fault.
 	web.Annotate(v1alpha1.AnnotationPaused, "true")
 	takeRoom(s, web, sibling)
+
 	awaitUnschedulable(s, web)
 	s.Throughout(pastTimeout, web.Blameless)
 }

@@ -198,7 +198,7 @@ func TestAQuotaThatSpansNamespacesIsJudgedByItsRefusal(t *testing.T) {
 	web.Recommend(large)
 
 	event := web.Held(0, v1alpha1.ReasonQuotaExceeded)
-	s.Must(mentions(event, "team lacks 100m of requests.cpu"))
+	s.Must(mentions(event, "team lacks 500m of requests.cpu for all 2 pods"))
 	// Just enough, once each old pod has gone. The last dry run is still refused.
 	limit.Store(1000)
 	web.Updated(large)

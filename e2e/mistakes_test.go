@@ -220,7 +220,7 @@ func TestStatusAndExplainGiveOneAnswer(t *testing.T) {
 
 	mustKubectl(s, "vpa-breaker history deploy/hungry", 0, "Evict RolledBack OOMKilled: container app of pod hungry-")
 	stored := mustKubectl(s, "get --raw /apis/vpa-breaker.io/v1alpha1/namespaces/"+s.Namespace+"/evictionbreakers/hungry", 0)
-	s.Must(expect(len(stored) < 4096 && len(hungry.Breaker().History) == 4, "the EvictionBreaker takes %d bytes", len(stored)))
+	s.Must(expect(len(stored) < 5<<10 && len(hungry.Breaker().History) == 5, "the EvictionBreaker takes %d bytes", len(stored)))
 	s.Must(expect(s.Updater.Metric("vpa_breaker_rollbacks_total", "cause=OOMKilled") == 1, "rollbacks: %v", s.Updater.Series("vpa_breaker_rollbacks_total")))
 }
 

@@ -117,7 +117,7 @@ func TestPlanForetellsWhatTheUpdaterDoes(t *testing.T) {
 		s.Must(expect(evictions == want[v1alpha1.MethodEvict]+want[v1alpha1.MethodSurge] && resizes == want[v1alpha1.MethodResize] && (surged == nil) == (want[v1alpha1.MethodSurge] > 0),
 			"%s had %d evictions and %d resizes, and the plan was %+v", w.Name, evictions, resizes, line))
 	}
-	const mix = "map[BudgetNeverAllows:1 DoNotDisrupt:1 Evict:3 Frozen:1 Held:1 InvalidAnnotation:1 NoNodeFits:1 Paused:1 PreflightRefused:1 Resize:15 Surge:1 TooFewReplicas:1]"
+	const mix = "map[BudgetNeverAllows:1 DoNotDisrupt:1 Evict:2 Frozen:1 Held:1 InvalidAnnotation:1 NoNodeFits:1 Paused:1 PreflightRefused:1 Resize:16 Surge:1 TooFewReplicas:1]"
 	s.Must(expect(fmt.Sprint(seen) == mix && len(foretold.Workloads) == 30, "the fleet is not mixed as meant: %v", seen))
 	// The metric compares with templates, and nobody knows that of the two pods of the custom kind.
 	foretold.Now.Added.Cores, foretold.Now.Added.GiB = (1000*foretold.Now.Added.Cores-2*400)/1000, foretold.Now.Added.GiB-2*384.0/1024

@@ -112,7 +112,7 @@ func (e *explanation) describe(w *assessment) {
 	e.Pods, e.Gates = []podLine{}, []gateLine{}
 	for _, p := range w.Pods {
 		if p.Live() {
-			e.Pods = append(e.Pods, podLine{p.Name, p.Ready, slices.Contains(d.Due, p), p.Size, judge.Verdict(p.Shape).Expected})
+			e.Pods = append(e.Pods, podLine{p.Name, p.Ready, slices.ContainsFunc(d.Candidates, func(c model.Candidate) bool { return c.Pod == p }), p.Size, judge.Verdict(p.Shape).Expected})
 		}
 	}
 	for _, g := range d.Gates {

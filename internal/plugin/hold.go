@@ -11,8 +11,8 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -71,9 +71,9 @@ func (s *invocation) earlierSize(ctx context.Context, vpa *unstructured.Unstruct
 	if err = cmp.Or(err, checkNotOff(vpa)); err != nil {
 		return "", err
 	}
-	size, err := model.EarlierSize(history, asked)
+	size, err := record.EarlierSize(history, asked)
 	switch {
-	case errors.Is(err, model.ErrNoEarlierSize):
+	case errors.Is(err, record.ErrNoEarlierSize):
 		return "", fmt.Errorf("%w for VPA %s; to keep today's, run: kubectl vpa-breaker hold -n %s %[2]s", err, vpa.GetName(), vpa.GetNamespace())
 	case err != nil:
 		return "", fmt.Errorf("%w; see its sizes with: kubectl vpa-breaker history -n %s %s", err, vpa.GetNamespace(), vpa.GetName())

@@ -4,6 +4,7 @@ package record
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,6 +79,10 @@ func Migrate(s v1alpha1.Status, pins Pins) (v1alpha1.Status, error) {
 	if cause, ok := storedAs[s.Reason]; ok && cause == s.Breaker.Cause {
 		s.Breaker.Cause = s.Reason
 	}
+	s.Disruptions = slices.Clone(s.Disruptions)
+	for i, d := range s.Disruptions {
+		s.Disruptions[i].Phase = cmp.Or(d.Phase, impliedPhase(d))
+	}
 	s.Approved = pins.Approved()
 	if pin := pins.Pin; pin != nil {
 		s.Rollback = &v1alpha1.Rollback{Stalled: pin.Stalled}
@@ -86,4 +91,18 @@ func Migrate(s v1alpha1.Status, pins Pins) (v1alpha1.Status, error) {
 		}
 	}
 	return s, nil
+}
+
+// impliedPhase is for a disruption that was stored without one.
+func impliedPhase(d v1alpha1.Disruption) v1alpha1.Phase {
+	switch {
+	case !d.ReadyAt.IsZero():
+		return v1alpha1.PhaseSoaking
+	case d.Doubted:
+		return v1alpha1.PhaseApplying
+	case d.Replacement != "", d.Method == v1alpha1.MethodResize && !d.Deadline.IsZero():
+		return v1alpha1.PhaseStarting
+	default:
+		return v1alpha1.PhaseRequested
+	}
 }

@@ -82,3 +82,15 @@ func containerOf(name string, cpu, memory Amount) v1alpha1.ContainerSize {
 		Limits:   v1alpha1.Resources{CPU: v1alpha1.Millicores(cpu.Limit), Memory: v1alpha1.Bytes(memory.Limit)},
 	}
 }
+
+// Requests returns a size with a request for each of another's, less the containers that get none.
+func Requests(like v1alpha1.Size, request func(container string, name corev1.ResourceName, has int64) int64) (size v1alpha1.Size) {
+	for _, c := range Map(like, func(container string, name corev1.ResourceName, a Amount) Amount {
+		return Amount{Request: request(container, name, a.Request)}
+	}) {
+		if c.Requests != (v1alpha1.Resources{}) {
+			size = append(size, c)
+		}
+	}
+	return size
+}

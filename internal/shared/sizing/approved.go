@@ -132,3 +132,22 @@ func joined(list corev1.ResourceList, more v1alpha1.Resources) corev1.ResourceLi
 	maps.Copy(all, list)
 	return all
 }
+
+// Raises reports whether a template has raised a request or a limit, and whether it has added a request.
+func Raises(then, now v1alpha1.Size) (raised, added bool) {
+	for _, c := range then {
+		for _, name := range Resources {
+			was, is := AmountOf(then, c.Name, name), AmountOf(now, c.Name, name)
+			raised, added = raised || is.Request > was.Request || is.Limit > was.Limit, added || was.Request == 0 && is.Request > 0
+		}
+	}
+	return raised, added
+}
+
+// ChangesRatio reports whether a template has added a limit, or changed the ratio of one to its request.
+func ChangesRatio(then, now v1alpha1.Size) bool {
+	return Any(now, func(container string, name corev1.ResourceName, is Amount) bool {
+		was := AmountOf(then, container, name)
+		return is.Limit > 0 && Only(then, container) != nil && was.LimitFor(is.Request) != is.Limit
+	})
+}

@@ -86,7 +86,7 @@ func (r *Reporter) Workload(vpa *vpav1.VerticalPodAutoscaler, before *v1alpha1.S
 		w = &workload{}
 		r.workloads[key] = w
 	}
-	w.mode, w.live, w.due = vpautil.GetUpdateMode(vpa), d.Live, len(d.Due)
+	w.mode, w.live, w.due = vpautil.GetUpdateMode(vpa), d.Live, len(d.Candidates)
 	w.activity, w.delivered, w.asked = d.Activity, d.Delivered, nil
 	if own := annotations.Read(annotations.OnVPA, vpa.Annotations); own != (annotations.Controls{}) || d.Namespace.Pause.On {
 		w.asked = &asked{own, d.Namespace.Pause}
@@ -128,7 +128,7 @@ func alarm(s *v1alpha1.Status) *v1alpha1.Breaker {
 func (r *Reporter) hold(vpa *vpav1.VerticalPodAutoscaler, w *workload, d *decide.Decision) {
 	hold := d.Hold
 	if !hold.Set() {
-		if len(d.Due) == 0 || d.Action.Verb == model.Disrupt {
+		if len(d.Candidates) == 0 || d.Action.Verb == model.Disrupt {
 			w.held = ""
 		}
 		return

@@ -37,7 +37,8 @@ func eachState(t *testing.T, enough func() bool, check func(model.Facts, []model
 				f.Purpose = purpose
 			}
 			var candidates []model.Candidate
-			for _, p := range d.Due {
+			for _, c := range d.Candidates {
+				p := c.Pod
 				change := model.Change{Pod: p, Size: f.Judge.Verdict(p.Shape).Expected}
 				candidates = append(candidates, method.Choose(f, model.Candidate{Change: change, Role: v1alpha1.RoleFollower}))
 			}

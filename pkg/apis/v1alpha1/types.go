@@ -203,7 +203,7 @@ type Disruption struct {
 	Method Method      `json:"method"`
 	Role   Role        `json:"role"`
 	At     metav1.Time `json:"at"`
-	// Phase is derived from the other fields where it is unset.
+
 	Phase Phase `json:"phase,omitempty"`
 
 	Pod      string    `json:"pod"`

@@ -41,7 +41,10 @@ func act(f *model.Facts, v gate.Verdict, found verify.Findings, d *Decision, clo
 	}
 	// With no canary, a size is approved first.
 	v.Passed = slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Untried && !f.Config.On(model.GuardCanary) && !f.Config.Shadow })
-	retry := dueRetry(*f, v, clock)
+	retry := v.Retry
+	if retry != nil && !mayRetry(*f, clock) {
+		retry = nil
+	}
 	proven := slices.DeleteFunc(slices.Clone(v.Passed), func(c model.Candidate) bool { return c.Proof == nil && f.NeedsProof(c) })
 	// No watch tells of a polled target that has been scaled.
 	mayBeScaled := f.Polled && f.Updates() && len(f.Stored.Disruptions) == 0 && d.Live != f.Desired() && d.Live != m.LiveAtCheck
@@ -76,18 +79,6 @@ func act(f *model.Facts, v gate.Verdict, found verify.Findings, d *Decision, clo
 	}
 }
 
-// dueRetry returns the held pod that may have a dry run now, if any.
-func dueRetry(f model.Facts, v gate.Verdict, clock *model.Clock) *model.Candidate {
-	retry := v.Retry
-	if retry == nil && len(v.Passed) == 0 {
-		retry = v.Uncaused
-	}
-	if retry == nil || !mayRetry(f, clock) {
-		return nil
-	}
-	return retry
-}
-
 // mayRetry paces the dry runs that hold no slot.
 func mayRetry(f model.Facts, clock *model.Clock) bool {
 	// A try that brings no proof, as when its pod has gone, must not be repeated at once.
@@ -111,11 +102,6 @@ func try(f *model.Facts, candidates ...model.Candidate) model.Action {
 		changes = slices.Repeat(changes, canaryTries)
 	}
 	f.Memory.GrowthAtTry = f.Grant.Growth
-	for _, p := range f.Pods {
-		if p.Created.After(f.Memory.Newest) {
-			f.Memory.Newest = p.Created
-		}
-	}
 	return model.Action{Verb: model.Try, Changes: changes}
 }
 
@@ -125,7 +111,7 @@ func disrupt(f *model.Facts, candidates []model.Candidate, out *Decision, clock 
 	if c := candidates[0]; f.Config.Shadow {
 		// The same pods stay due, so they are proven again ever more rarely.
 		out.Hold = model.Holdf(v1alpha1.ReasonShadowMode, "would %s pod %s to give it %s, of %d that are due",
-			strings.ToLower(string(c.Method)), c.Pod.Name, sizing.Describe(c.Size), len(out.Due))
+			strings.ToLower(string(c.Method)), c.Pod.Name, sizing.Describe(c.Size), len(out.Candidates))
 		f.Memory.Shadow = f.BackOff(f.Memory.Shadow, f.Config.PreflightBackoff(), out.Hold)
 		clock.WakeAt(f.Memory.Shadow.RetryAt)
 		return

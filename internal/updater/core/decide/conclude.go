@@ -107,7 +107,7 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	} else {
 		model.Summarize(s, model.BlockedBy(*s), f.Now)
 	}
-	d.Idle = model.AtRest(*s) && d.Due == nil && d.Boosted == 0 && d.Action.Verb == model.Nothing &&
+	d.Idle = model.AtRest(*s) && d.Candidates == nil && d.Boosted == 0 && d.Action.Verb == model.Nothing &&
 		m.Calls.RetryAt.IsZero() && m.Failed == nil && m.Counts == nil && (!f.Polled || d.Live == f.Desired()) &&
 		!f.Now.Before(m.LastRound.Add(f.Config.Interval))
 
@@ -116,7 +116,7 @@ func conclude(f *model.Facts, d Decision, clock model.Clock) Decision {
 	if !s.Breaker.ClosedAt.IsZero() {
 		clock.WakeAt(s.Breaker.ClosedAt.Add(f.Config.ProbeBackoff().ResetAfter))
 	}
-	if !model.AtRest(*s) || d.Due != nil {
+	if !model.AtRest(*s) || d.Candidates != nil {
 		for _, p := range f.Pods {
 			if least := f.Groups[p.Owner.UID].MinReady; least > 0 && p.Ready {
 				clock.WakeAt(p.ReadySince.Add(least))

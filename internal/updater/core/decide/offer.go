@@ -92,14 +92,8 @@ func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, pro
 		return false
 	}
 
-	purpose := f.Purpose
-	defer func() {
-		if d.Action.Verb != model.Try || d.Action.Changes[0].Pod != c.Pod {
-			f.Purpose = purpose
-		}
-	}()
+	purpose, next := f.Purpose, []model.Candidate{c}
 	f.Purpose = model.Await
-	next := []model.Candidate{c}
 	weighProofs(f, next, proofs)
 	verdict, _ := gate.Run(*f, next)
 	clock.WakeAt(verdict.AskAgain)
@@ -120,9 +114,10 @@ func tendOffer(f *model.Facts, candidates []model.Candidate, v gate.Verdict, pro
 	default:
 		withdrawOffer(f)
 		if (passed || verdict.Retry != nil) && c.Pod.UID != "" && d.Action.Verb == model.Nothing && awaitsNextPod(*f, candidates, v) && f.MayCall() && !f.World.Lease.Set() && mayRetry(*f, clock) {
-			f.Memory.LastRetry, d.Action = f.Now, try(f, c)
+			f.Memory.LastRetry, d.Action, purpose = f.Now, try(f, c), model.Await
 		}
 	}
+	f.Purpose = purpose
 	return true
 }
 

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,7 +8,6 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -45,13 +43,16 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 			c.Size = proof.Size
 		}
 		c.Squeezed = c.Squeezed || squeezed(*proof, underWay)
-		hold := cmp.Or(weigh(*f, *c, *proof), weighWorkload(*f, *c, *proof, underWay))
+		hold := weigh(*f, *c, *proof)
+		if !hold.Set() && c.Proof == nil && c.Adds && c.Untried {
+			hold = weighQuotas(*f, *c, *proof, new(underWay))
+		}
 		switch {
 		case hold.Set(), c.Proof != nil:
 		case c.Adds:
 			hold = weighSurge(f, *proof, len(passed), &underWay)
-		case c.Replaces:
-			hold = weighQuotas(*f, *proof, &underWay)
+		default:
+			hold = weighQuotas(*f, *c, *proof, &underWay)
 		}
 		switch {
 		case hold.Reason == v1alpha1.ReasonNoRoomToSurge && len(passed) > 0:
@@ -116,7 +117,7 @@ func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 			return missed
 		}
 		was, would := f.Judge.Verdict(c.Pod.Shape).Priority, f.Judge.Verdict(trial.Shape).Priority
-		if !was.OutsideRecommendedRange && would.ResourceDiff >= was.ResourceDiff || due.Strays(c.Pod.Size, c.Size, given) && sizing.Shrinks(c.Pod.Size, given, sizing.Significant) {
+		if !was.OutsideRecommendedRange && would.ResourceDiff >= was.ResourceDiff || sizing.Strays(c.Pod.Size, c.Size, given) && sizing.Shrinks(c.Pod.Size, given, sizing.Significant) {
 			given = c.Pod.Size
 		}
 	}
@@ -137,63 +138,29 @@ func squeezed(proof model.Proof, underWay ledger.Footprint) bool {
 	return proof.NoQuotaForBoth != "" || slices.ContainsFunc(proof.Quotas, func(q model.Headroom) bool { return 2*q.Charge+underWay[q.Dimension] > q.Left })
 }
 
-// weighWorkload lets a change start only if the quotas hold every pod at the size: once it is approved, all get it.
-func weighWorkload(f model.Facts, c model.Candidate, proof model.Proof, underWay ledger.Footprint) model.Hold {
-	for _, q := range proof.Quotas {
-		if !c.Untried || q.Growth <= 0 || q.Dimension == ledger.Other {
-			continue
-		}
-		switch short := lacking(f, c.Size)*q.Growth + int64(f.Missing())*q.Charge + underWay[q.Dimension] - q.Left; {
-		case short <= 0:
-		case inFlux(f, underWay):
-			return quotaSettling(q)
-		default:
-			return model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for all %d pods to have %s",
-				q.Quota, amount(short, q.Dimension), q.Resource, f.Desired(), sizing.Describe(c.Size))
-		}
-	}
-	return model.Hold{}
-}
-
-func lacking(f model.Facts, size v1alpha1.Size) int64 {
-	return int64(len(slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !p.Live() || p.Has(size) })))
-}
-
-func inFlux(f model.Facts, underWay ledger.Footprint) bool {
-	return underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
-}
-
-func quotaSettling(q model.Headroom) model.Hold {
-	return model.Holdf(v1alpha1.ReasonQuotaSettling, "ResourceQuota %s has room for %s only once other replacements have settled", q.Quota, q.Resource)
-}
-
-// weighQuotas judges used − old + new, less the growth under way. If the pod
-// passes, its own growth is added to that.
-func weighQuotas(f model.Facts, proof model.Proof, underWay *ledger.Footprint) model.Hold {
+// weighQuotas judges used − old + new, less the growth under way. A change starts only if there is room
+// for every pod: once it is approved, all get it. If the pod passes, its own growth is added to what is under way.
+func weighQuotas(f model.Facts, c model.Candidate, proof model.Proof, underWay *ledger.Footprint) model.Hold {
+	inFlux := *underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
 	var own ledger.Footprint
 	for _, q := range proof.Quotas {
-		own[q.Dimension] = max(q.Growth, 0)
-		switch short := q.Growth + underWay[q.Dimension] - q.Left; {
+		needed, whom := q.Growth, "a pod"
+		if own[q.Dimension] = max(q.Growth, 0); c.Untried && q.Growth > 0 && q.Dimension != ledger.Other {
+			lacking := slices.DeleteFunc(slices.Clone(f.Pods), func(p *pods.Pod) bool { return !p.Live() || p.Has(c.Size) })
+			needed, whom = int64(len(lacking))*q.Growth+int64(f.Missing())*q.Charge, fmt.Sprintf("all %d pods", f.Desired())
+		}
+		switch short := needed + underWay[q.Dimension] - q.Left; {
 		case short <= 0:
-		case inFlux(f, *underWay):
-			return quotaSettling(q)
+		case inFlux:
+			return model.Holdf(v1alpha1.ReasonQuotaSettling, "ResourceQuota %s has room for %s only once other replacements have settled", q.Quota, q.Resource)
 		default:
-			return quotaExceeded(f, q, short, proof.Size)
+			return model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for %s to have %s",
+				q.Quota, amount(short, q.Dimension), q.Resource, whom, sizing.Describe(c.Size))
 		}
 	}
 	own[ledger.Other] = 0
 	*underWay = underWay.Plus(own)
 	return model.Hold{}
-}
-
-func quotaExceeded(f model.Facts, q model.Headroom, short int64, size v1alpha1.Size) model.Hold {
-	hold := model.Holdf(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s lacks %s of %s for a pod with %s",
-		q.Quota, amount(short, q.Dimension), q.Resource, sizing.Describe(size))
-	left := lacking(f, size)
-	if whole := left*q.Growth - q.Left; left > 1 && whole > short {
-		hold.Message += fmt.Sprintf(", and %s for all %d pods that are left to update", amount(whole, q.Dimension), left)
-	}
-	return hold
 }
 
 func amount(n int64, dimension ledger.Dimension) string {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
@@ -23,18 +24,15 @@ const KeptFor = 24 * time.Hour
 func keepRecord(f *model.Facts, clock *model.Clock) {
 	off, s := f.Mode == vpav1.UpdateModeOff, &f.Stored
 	switch a := s.Approved; {
-	case a == nil:
-	case a.Target != "" && a.Target != sizing.TargetOf(f.VPA):
+	case a == nil && (off || s.UnmanagedSince.IsZero()):
+	case a != nil && a.Target != "" && a.Target != sizing.TargetOf(f.VPA):
 		f.Take(model.Event{Kind: model.Forgotten})
 		s.History = nil
-	case off && s.UnmanagedSince.IsZero():
-		f.Take(model.Event{Kind: model.Unmanaged})
-		clock.WakeAt(f.Now.Add(KeptFor))
-	case off && clock.Reached(s.UnmanagedSince.Add(KeptFor)):
-		f.Take(model.Event{Kind: model.Forgotten})
+	case off == s.UnmanagedSince.IsZero():
+		f.Take(model.Event{Kind: model.ModeChanged})
 	}
-	if !s.UnmanagedSince.IsZero() && (!off || s.Approved == nil) {
-		f.Take(model.Event{Kind: model.Managed})
+	if off && s.Approved != nil && clock.Reached(s.UnmanagedSince.Add(KeptFor)) {
+		f.Take(model.Event{Kind: model.Forgotten})
 	}
 	if off || f.Target.Set() {
 		return
@@ -65,12 +63,12 @@ func first(f model.Facts) v1alpha1.Approved {
 		a.Size, a.Asked = sizing.ForTemplate(f.VPA, *pinned, f.Declared), pinned.Asked
 	case well:
 		a.Size = running
-		// A deploy that is under way may have raised the template above what they have.
-		if f.RollingOut && f.Declared != nil && !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Sized || p.Generation > 1 }) {
-			a.Size = sizing.Merged(running, f.Declared)
+		// Pods that nobody has sized may be of a template that has been raised since.
+		if !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Sized || p.Generation > 1 }) {
+			a.Size = sizing.Larger(running, f.Declared)
 		}
-	case model.LastKept(f.Stored.History) != nil:
-		a.Size = sizing.ForTemplate(f.VPA, v1alpha1.Approved{Size: model.LastKept(f.Stored.History)}, f.Declared)
+	case record.LastKept(f.Stored.History) != nil:
+		a.Size = sizing.ForTemplate(f.VPA, v1alpha1.Approved{Size: record.LastKept(f.Stored.History)}, f.Declared)
 	default:
 		a.Size = sizing.Larger(sizing.Merged(f.Declared, running), f.Declared)
 	}
@@ -87,9 +85,9 @@ func followTemplate(f model.Facts) model.Event {
 		a.Scaled = scaled(f)
 	}
 	if size := f.Approved(); f.Declared != nil && !slices.Equal(was.Declared, f.Declared) {
-		raised, added := raises(was.Declared, f.Declared)
+		raised, added := sizing.Raises(was.Declared, f.Declared)
 		if !sizing.Grows(was.Size, size, sizing.Rounding) || added || slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return ranWell(f, p) && p.Has(size) }) {
-			a.Size, a.Declared, a.OutOfRatio = size, f.Declared, a.OutOfRatio || changesRatio(was.Declared, f.Declared)
+			a.Size, a.Declared, a.OutOfRatio = size, f.Declared, a.OutOfRatio || sizing.ChangesRatio(was.Declared, f.Declared)
 			if raised && f.Config.On(model.GuardProbation) && f.Config.Probation > 0 {
 				e.Kind = model.Raised
 			}
@@ -121,24 +119,6 @@ func ranWell(f model.Facts, p *pods.Pod) bool {
 	return p.Live() && f.Healthy(p) || p.RunsOnce && p.Phase == corev1.PodSucceeded
 }
 
-// raises reports whether a template has raised a request or a limit, and whether it has added a request.
-func raises(then, now v1alpha1.Size) (raised, added bool) {
-	for _, c := range then {
-		for _, name := range sizing.Resources {
-			was, is := sizing.AmountOf(then, c.Name, name), sizing.AmountOf(now, c.Name, name)
-			raised, added = raised || is.Request > was.Request || is.Limit > was.Limit, added || was.Request == 0 && is.Request > 0
-		}
-	}
-	return raised, added
-}
-
-func changesRatio(then, now v1alpha1.Size) bool {
-	return sizing.Any(now, func(container string, name corev1.ResourceName, is sizing.Amount) bool {
-		was := sizing.AmountOf(then, container, name)
-		return is.Limit > 0 && sizing.Only(then, container) != nil && was.LimitFor(is.Request) != is.Limit
-	})
-}
-
 // scaled names the requests that an HPA scales on, if a policy respects that.
 func scaled(f model.Facts) (names []string) {
 	if f.Policies.RespectsHPA() == nil {
@@ -161,7 +141,7 @@ func followPerson(f *model.Facts) {
 	if a.Asked == asked {
 		return
 	}
-	earlier, err := model.EarlierSize(f.Stored.History, asked)
+	earlier, err := record.EarlierSize(f.Stored.History, asked)
 	if asked != "" && err == nil {
 		a.Size = sizing.ForTemplate(f.VPA, v1alpha1.Approved{Size: sizing.Merged(f.Approved(), earlier)}, f.Declared)
 		a.Since, a.Asked, a.Declared = metav1.NewTime(f.Now), asked, f.Declared

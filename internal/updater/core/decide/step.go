@@ -19,7 +19,6 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/verify"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 	"github.com/vpa-breaker/vpa-breaker/pkg/breaker"
@@ -43,9 +42,7 @@ type Decision struct {
 	Claim, ShrinkClaim ledger.Claim
 	// Outcomes are those of the disruptions that ended in this step.
 	Outcomes []model.Outcome
-	// Due holds the pods that should change, most urgent first.
-	Due []*pods.Pod
-	// Candidates says, for each of them, to what size and how.
+	// Candidates are the pods that should change, most urgent first.
 	Candidates []model.Candidate
 	Activity   Activity
 	// Delivered compares the pods' requests with their template's.
@@ -124,9 +121,6 @@ func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision
 
 	if f.Damage == "" {
 		candidates := nominate(&f, &clock)
-		for _, c := range candidates {
-			d.Due = append(d.Due, c.Pod)
-		}
 		weighProofs(&f, candidates, proofs)
 		d.Candidates = candidates
 		verdict := passGates(&f, candidates, &d)
@@ -134,7 +128,7 @@ func choose(f model.Facts, found verify.Findings, proofs []model.Proof) Decision
 		act(&f, verdict, found, &d, &clock)
 		wanted := tendOffer(&f, candidates, verdict, proofs, &d, &clock)
 		d.Broken, d.Missing = leftBroken(f), f.Missing()
-		forgetWhatIsPast(&f, len(d.Due) == 0 && !wanted && f.SeesAllPods(), &clock)
+		forgetWhatIsPast(&f, len(d.Candidates) == 0 && !wanted && f.SeesAllPods(), &clock)
 		countSlots(f, &d, &clock)
 	} else {
 		d.Hold = model.Hold{Reason: v1alpha1.ReasonStateDamaged, Message: f.Damage}

@@ -40,7 +40,7 @@ func whyLimited(f model.Facts, leeway sizing.Leeway, recommended v1alpha1.Size) 
 	for _, c := range leeway.Least {
 		for _, name := range sizing.Resources {
 			percent, by := f.Policies.MaxShrink(name)
-			if by == nil || !model.Above(sizing.AmountOf(leeway.Least, c.Name, name).Request, sizing.AmountOf(recommended, c.Name, name).Request) {
+			if by == nil || !sizing.Above(sizing.AmountOf(leeway.Least, c.Name, name).Request, sizing.AmountOf(recommended, c.Name, name).Request) {
 				continue
 			}
 			hold := model.Holdf(v1alpha1.ReasonStepLimit, "%s lets %s fall by %d%% in each probation, and %s is recommended", by.Name, name, percent, sizing.Describe(recommended))

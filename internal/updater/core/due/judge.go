@@ -52,8 +52,7 @@ type Judge struct {
 // Terms is what makes a proposal of a recommendation.
 type Terms struct {
 	sizing.Leeway
-	// Template gives each limit its ratio to its request. A pod's own ratio stands if it
-	// is far from that, as after another webhook, unless OutOfRatio is set.
+	// Template gives each limit its ratio to its request. OutOfRatio is Approved's.
 	Template   v1alpha1.Size
 	OutOfRatio bool
 }
@@ -140,8 +139,23 @@ func (j *Judge) judge(shape pods.Shape) Verdict {
 		return unchanged
 	}
 	sized.Amend(capped)
-	expected = j.towardTargets(shape, expected)
-	v := Verdict{Expected: j.inClass(shape, j.inRatio(shape, expected)), Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck}
+	valid := func(size v1alpha1.Size) bool {
+		return sizing.Valid(skeleton(pods.Shape{Size: size, Unobserved: shape.Unobserved, Own: shape.Own, Frame: shape.Frame}), j.in.Limits)
+	}
+	// A pod's LimitRange scales all containers alike, even one that should go the other way.
+	if free := j.in; free.Limits.Pod != nil {
+		free.Limits.Pod = nil
+		if wanted, _, err := apply(shape, free); err == nil && sizing.Strays(shape.Size, wanted, expected) && valid(shape.Size) {
+			expected = sizing.Partway(shape.Size, wanted, valid)
+		}
+	}
+	v := Verdict{Expected: expected, Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck}
+	if size := sizing.InRatio(vpa, shape.Size, expected, j.terms.Template, j.terms.OutOfRatio); !slices.Equal(size, expected) && valid(size) {
+		v.Expected = size
+	}
+	if j.resizes() {
+		v.Expected = sizing.InClass(shape.Size, v.Expected)
+	}
 	v.Changes = !sizing.Same(shape.Size, v.Expected)
 	v.Priority = priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)
 	// The recommendation's bounds know nothing of limits.

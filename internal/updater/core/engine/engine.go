@@ -291,7 +291,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	e.agenda.wakeAt(key, decision.WakeAt)
 	e.report.Workload(seen.VPA, &w.state.Stored, &decision)
 	w.state, w.result = decision.State, model.Result{}
-	w.active = len(decision.Due) > 0 || decision.Boosted > 0 || !model.AtRest(w.state.Stored) || !model.AtRest(w.saved) || w.unsure
+	w.active = len(decision.Candidates) > 0 || decision.Boosted > 0 || !model.AtRest(w.state.Stored) || !model.AtRest(w.saved) || w.unsure
 
 	job := &Job{Key: key, VPA: seen.VPA, Action: decision.Action, Live: decision.Live}
 	if !decision.Quiet {

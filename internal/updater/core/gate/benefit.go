@@ -34,24 +34,20 @@ func shrinkPatiently(f model.Facts, c model.Candidate) model.Hold {
 // them tried again when its wait is over. That takes no slot, so a fault costs
 // the other workloads nothing.
 func preflightNotFailing(f model.Facts, candidates []model.Candidate) Verdict {
-	var retry, uncaused *model.Candidate
+	var retry *model.Candidate
 	confirmed := false
 	v := keep(f, candidates, func(c model.Candidate) model.Hold {
 		if !f.NeedsProof(c) {
 			return model.Hold{}
 		}
 		w := failureOf(f, c.Pod)
-		switch newest := f.Memory.Newest; {
-		case w.Hold.Set() && retry == nil && !f.Now.Before(w.RetryAt):
-			retry = new(c)
-		case !w.Hold.Set() && !newest.IsZero() && c.Pod.Created.After(newest):
-			uncaused = new(c)
+		if w.Hold.Set() && retry == nil && !f.Now.Before(w.RetryAt) {
+			retry = &c
 		}
 		confirmed = confirmed || w.Confirmed || w.Hold.Reason == v1alpha1.ReasonQuotaSettling
 		return w.Hold.Till(w.RetryAt)
 	})
-	v.Retry, v.Uncaused = retry, uncaused
-	if !confirmed {
+	if v.Retry = retry; !confirmed {
 		v.Hold = model.Hold{}
 	}
 	return v

@@ -83,9 +83,6 @@ type Verdict struct {
 	AskAgain time.Time
 	// Retry is a pod that is held, and is to have a dry run all the same.
 	Retry *model.Candidate
-	// Uncaused is a new pod that we did not cause, and that has missed its size. It
-	// gets a dry run if there is nothing else to do.
-	Uncaused *model.Candidate
 	// Wanted counts the slots that the workload waits for.
 	Wanted int
 	// Trial is the trial of a smaller size that it reserves, or waits for.
@@ -112,7 +109,7 @@ func Run(f model.Facts, candidates []model.Candidate) (Verdict, []Line) {
 			v.Hold = model.Hold{}
 		}
 		clock.WakeAt(v.AskAgain)
-		v.AskAgain, v.Retry, v.Uncaused = clock.Next, cmp.Or(all.Retry, v.Retry), cmp.Or(all.Uncaused, v.Uncaused)
+		v.AskAgain, v.Retry = clock.Next, cmp.Or(all.Retry, v.Retry)
 		v.Trial.Reserved, v.Trial.Wanted = v.Trial.Reserved+all.Trial.Reserved, v.Trial.Wanted+all.Trial.Wanted
 		all, lines = v, append(lines, Line{g.guard, len(v.Passed), v.Hold})
 	}

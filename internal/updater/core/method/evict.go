@@ -184,11 +184,11 @@ func awaitReplacement(f model.Facts, d *model.Progress) {
 }
 
 // owed reports whether the controller still wants a pod in the evicted one's place.
-// A StatefulSet keeps the lowest ordinals, however many pods it has.
+// A StatefulSet keeps the lowest ordinals, however many pods it has, and a DaemonSet counts no dead node.
 func owed(f model.Facts, d v1alpha1.Disruption) bool {
 	before := 0
 	for _, p := range f.Pods {
-		if stateful := d.Seat == d.Pod; p.Owner.UID == d.OwnerUID && (stateful && pods.Lower(p.Name, d.Pod) || !stateful && p.Live() && !p.Detached()) {
+		if stateful := d.Seat == d.Pod; p.Owner.UID == d.OwnerUID && (stateful && pods.Lower(p.Name, d.Pod) || !stateful && p.Live() && !p.Detached() && (d.Seat == "" || !f.Unreachable(p))) {
 			before++
 		}
 	}

@@ -89,12 +89,9 @@ func lose(f model.Facts, d *model.Progress) {
 	}
 }
 
-// expect adds a size that counts as right, and makes it the latest.
+// expect adds a size that counts as right, and makes it the latest. The first stays.
 func expect(d *v1alpha1.Disruption, size v1alpha1.Size) {
-	const most = 8
-	if sizing.Same(model.Latest(*d), size) {
-		return
+	if !sizing.Same(model.Latest(*d), size) {
+		d.To = []v1alpha1.Size{d.To[0], size}
 	}
-	d.To = append(slices.DeleteFunc(slices.Clone(d.To), func(to v1alpha1.Size) bool { return sizing.Same(to, size) }), size)
-	d.To = d.To[max(len(d.To)-most, 0):]
 }

@@ -44,20 +44,6 @@ func Reached(d v1alpha1.Disruption, phase v1alpha1.Phase) bool {
 	return slices.Index(phases, d.Phase) >= slices.Index(phases, phase)
 }
 
-// impliedPhase is for a disruption that was stored without one.
-func impliedPhase(d v1alpha1.Disruption) v1alpha1.Phase {
-	switch {
-	case !d.ReadyAt.IsZero():
-		return v1alpha1.PhaseSoaking
-	case d.Doubted:
-		return v1alpha1.PhaseApplying
-	case d.Replacement != "", d.Method == v1alpha1.MethodResize && !d.Deadline.IsZero():
-		return v1alpha1.PhaseStarting
-	default:
-		return v1alpha1.PhaseRequested
-	}
-}
-
 // WorthStoring reports whether a status differs from the stored one in more than
 // a step from Requested to Applying, which a new leader can find out again.
 func WorthStoring(stored, now v1alpha1.Status) bool {

@@ -48,7 +48,7 @@ func (f Facts) Leeway() (leeway sizing.Leeway) {
 	if !f.ProbationEnds().IsZero() {
 		proven = sizing.Larger(approved, f.Stored.Probation.From)
 	}
-	leeway.Least = requests(approved, func(container string, name corev1.ResourceName, has int64) int64 {
+	leeway.Least = sizing.Requests(approved, func(container string, name corev1.ResourceName, has int64) int64 {
 		wanted, from := sizing.AmountOf(recommended, container, name).Request, sizing.AmountOf(proven, container, name).Request
 		percent, by := f.Policies.MaxShrink(name)
 		switch raised := has > sizing.AmountOf(stored.Size, container, name).Request; {
@@ -57,13 +57,13 @@ func (f Facts) Leeway() (leeway sizing.Leeway) {
 		case by == nil:
 			return 0
 		}
-		leeway.Unfinished = leeway.Unfinished || percent > 0 && Above(from, wanted) && f.endsAStep(from, percent, container, name)
-		return min(step(from, percent, wanted, name), has)
+		leeway.Unfinished = leeway.Unfinished || percent > 0 && sizing.Above(from, wanted) && f.endsAStep(from, percent, container, name)
+		return min(sizing.Step(from, percent, wanted, name), has)
 	})
 	// Growth after an OOM kill passes a freeze, and takes nothing else along.
 	frozen, _ := f.Policies.Frozen(f.Now)
 	mends := frozen != nil && slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return len(f.RecentOOMKills(p)) > 0 })
-	leeway.Kept = requests(approved, func(container string, name corev1.ResourceName, has int64) int64 {
+	leeway.Kept = sizing.Requests(approved, func(container string, name corev1.ResourceName, has int64) int64 {
 		starved := name == corev1.ResourceMemory && sizing.AmountOf(recommended, container, name).Request > has && f.killed(container)
 		if !starved && (mends || slices.Contains(stored.Scaled, sizing.ScaledName(container, name))) {
 			return has
@@ -83,34 +83,7 @@ func (f Facts) killed(container string) bool {
 func (f Facts) endsAStep(request int64, percent int, container string, name corev1.ResourceName) bool {
 	return slices.ContainsFunc(f.Stored.History, func(c v1alpha1.Change) bool {
 		from, _ := sizing.Parse(c.From)
-		least := step(sizing.AmountOf(from, container, name).Request, percent, 0, name)
+		least := sizing.Step(sizing.AmountOf(from, container, name).Request, percent, 0, name)
 		return math.Abs(float64(request-least)) <= float64(least)*3*sizing.Rounding
 	})
-}
-
-// step returns the least that a request may fall to from a proven one.
-func step(proven int64, percent int, recommended int64, name corev1.ResourceName) int64 {
-	const mebibyte = 1 << 20
-	least := proven - proven*int64(percent)/100
-	if percent > 0 {
-		least = min(least, proven-1)
-	}
-	if whole := (least + mebibyte - 1) / mebibyte * mebibyte; name == corev1.ResourceMemory && Above(proven, whole) {
-		least = whole
-	}
-	// No pod is disrupted for a rounding, so a last step that small would never be made.
-	if further := recommended + recommended/50 + 1; least > recommended && !Above(least, recommended) && Above(proven, further) {
-		return further
-	}
-	return max(least, 0)
-}
-
-// Above reports whether a fall from a to b is more than a rounding.
-func Above(a, b int64) bool { return a > b && float64(a-b) >= float64(a)*sizing.Rounding }
-
-// requests returns a size with a request for each of another's, or nil if all are 0.
-func requests(like v1alpha1.Size, amount func(container string, name corev1.ResourceName, has int64) int64) v1alpha1.Size {
-	return Without(sizing.Map(like, func(container string, name corev1.ResourceName, a sizing.Amount) sizing.Amount {
-		return sizing.Amount{Request: amount(container, name, a.Request)}
-	}), func(c v1alpha1.ContainerSize) bool { return c.Requests == v1alpha1.Resources{} })
 }

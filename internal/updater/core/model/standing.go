@@ -127,9 +127,8 @@ const (
 	Raised                               // a pod runs well at what a person has raised in the template
 	TakenBack                            // a person has asked for an earlier size
 	Offered                              // the webhook is to give one pod an untried size, or none
-	Unmanaged                            // the VPA is in mode Off
-	Managed                              // it is no longer
-	Forgotten                            // it has been for long, or has another target
+	ModeChanged                          // the VPA has gone to mode Off, or is back
+	Forgotten                            // it has long been Off, or has another target
 )
 
 // Probes reports whether a disruption is a canary that began when no breaker's wait was running.

@@ -36,9 +36,6 @@ type Memory struct {
 	ServedAt time.Time
 	// LiveAtCheck is how many pods there were when the target was last read.
 	LiveAtCheck int
-	// Newest is the creation time of the youngest pod that a preflight has answered.
-	Newest time.Time
-
 	// LeaseTrials paces the dry runs that are made while the lease is stale.
 	Calls, Budgets, LeaseTrials, Unboost, Shadow Wait
 	// ResizeFailed means that the last disruption was a resize that was refused.
@@ -125,7 +122,7 @@ func Resume(cfg Config, stored v1alpha1.Status, now time.Time) State {
 			// A probe is under way, so the wait is over whatever this clock says.
 			pull(&b.RetryAt.Time, 0)
 		}
-		Advance(d, impliedPhase(*d))
+
 		pull(&d.At.Time, 0)
 		pull(&d.ReadyAt.Time, 0)
 		pull(&d.Deadline.Time, Grace(*d)+cfg.ReplacementTimeout)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
@@ -107,10 +108,10 @@ func (f Facts) after(e Event) *v1alpha1.Status {
 		s.Probation.From, s.Probation.To = sizing.Larger(s.Probation.From, e.Approved.Size), e.Approved.Size
 	case Offered:
 		s.Offer = e.Offer
-	case Unmanaged:
-		s.UnmanagedSince = now
-	case Managed:
-		s.UnmanagedSince = metav1.Time{}
+	case ModeChanged:
+		if s.UnmanagedSince = (metav1.Time{}); f.Mode == vpav1.UpdateModeOff {
+			s.UnmanagedSince = now
+		}
 	case Forgotten:
 		*s = v1alpha1.Status{History: s.History, Disruptions: s.Disruptions}
 	}
