@@ -22,23 +22,23 @@ func parse[T any](t *testing.T, text string) *T {
 	return into
 }
 
-// Sizes without pins or pod-level resources are compared with upstream's in the end-to-end tests.
+// Sizes without an approved one or pod-level resources are compared with upstream's in the end-to-end tests.
 func TestApply(t *testing.T) {
 	const (
 		app     = `{name: app, resources: {requests: {cpu: 100m}, limits: {cpu: 200m}}}`
 		sidecar = `{name: side, restartPolicy: Always, resources: {requests: {cpu: 100m}, limits: {cpu: 100m}}}`
 	)
-	pin := v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300, Memory: 1 << 30}}}
+	approved := &v1alpha1.Approved{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300}}}}
 	for name, c := range map[string]struct {
 		pod, policy string
 		ranges      []string
-		pin         v1alpha1.Size
+		approved    *v1alpha1.Approved
 		want        string // the first container's CPU request and limit
 	}{
-		"plain":                          {pod: `containers: [` + app + `]`, want: "1/2"},
-		"a pin passes the policy's cap":  {pod: `containers: [` + app + `]`, policy: `maxAllowed: {cpu: 50m}`, pin: pin, want: "300m/600m"},
-		"a pin stays within LimitRanges": {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 400m}}`}, pin: pin, want: "200m/400m"},
-		"the tightest LimitRange":        {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 1}}`, `{type: Container, max: {cpu: 4}}`}, want: "500m/1"},
+		"plain": {pod: `containers: [` + app + `]`, want: "1/2"},
+		"an approved size passes the policy's cap":  {pod: `containers: [` + app + `]`, policy: `maxAllowed: {cpu: 50m}`, approved: approved, want: "300m/600m"},
+		"an approved size stays within LimitRanges": {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 400m}}`}, approved: approved, want: "200m/400m"},
+		"the tightest LimitRange":                   {pod: `containers: [` + app + `]`, ranges: []string{`{type: Container, max: {cpu: 1}}`, `{type: Container, max: {cpu: 4}}`}, want: "500m/1"},
 		"a pod's minimum, and a container with no recommendation": {
 			pod: `containers: [` + app + `, ` + sidecar + `]`, ranges: []string{`{type: Pod, min: {cpu: 2200m}}`}, want: "2/4",
 		},
@@ -55,7 +55,7 @@ func TestApply(t *testing.T) {
 			for _, item := range c.ranges {
 				ranges = append(ranges, parse[corev1.LimitRange](t, `{spec: {limits: [`+item+`]}}`))
 			}
-			result, err := Apply(parse[corev1.Pod](t, `{spec: {`+c.pod+`}}`), Inputs{VPA: vpa, Limits: MergeLimitRanges(ranges), Pin: c.pin})
+			result, err := Apply(parse[corev1.Pod](t, `{spec: {`+c.pod+`}}`), Inputs{VPA: vpa, Limits: MergeLimitRanges(ranges), Approved: c.approved})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 	"github.com/vpa-breaker/vpa-breaker/pkg/health"
@@ -35,7 +36,7 @@ type fixture struct {
 
 	vpa    *owner.VPA
 	limits sizing.Limits
-	pin    *v1alpha1.Pin
+	record *record.Serving
 	// read, if set, makes every pod a miss, and stands for the read.
 	read func(context.Context) error
 }
@@ -44,7 +45,7 @@ func newFixture(t testing.TB, vpaSpec string) *fixture {
 	judge := NewHealth(health.RatioConfig{Window: time.Hour, MinFailures: 1, MinRatio: 1, Hold: time.Hour}, &targets{})
 	f := &fixture{t: t, ratio: judge.own}
 	f.recommend(vpaSpec, "500m")
-	f.handler = NewHandler(Config{Owners: f, Pins: f, Health: judge, Metrics: prometheus.NewRegistry()})
+	f.handler = NewHandler(Config{Owners: f, Records: f, Health: judge, Metrics: prometheus.NewRegistry()})
 	return f
 }
 
@@ -80,8 +81,18 @@ func (f *fixture) Resolve(ctx context.Context, _ owner.Ref, _ labels.Labels) (*o
 
 func (f *fixture) Limits(string) sizing.Limits { return f.limits }
 
-func (f *fixture) Active(*vpav1.VerticalPodAutoscaler, time.Time) *v1alpha1.Pin { return f.pin }
-func (*fixture) OfPolicy(*vpav1.VerticalPodAutoscaler, time.Time) *v1alpha1.Pin { return nil }
+func (f *fixture) Grant(vpa *vpav1.VerticalPodAutoscaler, pod record.Pod, now time.Time) record.Grant {
+	return f.record.Grant(vpa, pod, false, now)
+}
+
+// approve stores a CPU request, and offers another if one is given.
+func (f *fixture) approve(cpu, offered v1alpha1.Millicores) {
+	s := v1alpha1.Status{Approved: &v1alpha1.Approved{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: cpu}}}}}
+	if offered > 0 {
+		s.Offer = &v1alpha1.Offer{Attempt: 7, Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: offered}}}}
+	}
+	f.record = record.Serve(s, f.record)
+}
 
 // podJSON takes YAML for more metadata and for the spec.
 func podJSON(metadata, spec string) []byte {

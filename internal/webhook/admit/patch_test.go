@@ -12,7 +12,7 @@ import (
 	"k8s.io/autoscaler/vertical-pod-autoscaler/pkg/features"
 	featuretesting "k8s.io/component-base/featuregate/testing"
 
-	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
 )
 
 func resourcesOf(pod *corev1.Pod) string {
@@ -83,10 +83,12 @@ func TestRememberedPatchFollowsEachOfItsInputs(t *testing.T) {
 	expect("at first", "500m")
 	f.recommend("", "600m")
 	expect("a new recommendation", "600m")
-	f.pin = &v1alpha1.Pin{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300}}}}
-	expect("a pin", "300m")
-	f.pin = nil
-	expect("the pin has expired", "600m")
+	f.approve(300, 0)
+	expect("an approved size", "300m")
+	f.approve(400, 0)
+	expect("another", "400m")
+	f.record = nil
+	expect("the record is deleted", "600m")
 	f.limits.Container = &corev1.LimitRangeItem{Min: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("700m")}}
 	expect("a LimitRange", "700m")
 
@@ -158,7 +160,7 @@ func FuzzNoValueInAPodIsOurFailure(f *testing.F) {
 			fixture.limits.Pod = &corev1.LimitRangeItem{Min: both("2"), Max: both("8")}
 		}
 		if setup&8 != 0 {
-			fixture.pin = &v1alpha1.Pin{Size: v1alpha1.Size{{Name: "app", Requests: v1alpha1.Resources{CPU: 300}}}}
+			fixture.approve(300, 0)
 		}
 		list := func(q string) string {
 			if q == "" {
@@ -171,4 +173,15 @@ func FuzzNoValueInAPodIsOurFailure(f *testing.F) {
 		fixture.serve(newRequest(t.Context(), podReview(bytes.Replace(podJSON("", ""), []byte(`"spec":{}`), []byte(spec), 1))))
 		fixture.expectHealthy(true)
 	})
+}
+
+func TestARememberedPatchGivesAnOfferToNoSecondPod(t *testing.T) {
+	f := newFixture(t, "")
+	f.approve(300, 400)
+	for i, want := range []string{"400m canary-7", "300m approved", "300m approved"} {
+		pod := f.admit(plainPod)
+		if got := pod.Spec.Containers[0].Resources.Requests.Cpu().String() + " " + pod.Annotations[annotations.Given]; got != want {
+			t.Errorf("pod %d: got %s, want %s", i, got, want)
+		}
+	}
 }
