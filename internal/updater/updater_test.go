@@ -67,10 +67,13 @@ func (noVPAs) Detached() []engine.Detached                          { return nil
 
 // A store that remembers a failed write reads before its next one.
 func TestFailedWriteIsForgottenWithItsVPA(t *testing.T) {
-	methods := make(chan string, 1)
+	methods := make(chan string, 10)
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		methods <- r.Method
-		w.WriteHeader(http.StatusBadGateway)
+		if methods <- r.Method; r.Method == http.MethodGet {
+			w.WriteHeader(http.StatusNotFound)
+		} else {
+			w.WriteHeader(http.StatusBadGateway)
+		}
 	}))
 	defer api.Close()
 	store, err := store.New(&rest.Config{Host: api.URL})
@@ -79,17 +82,26 @@ func TestFailedWriteIsForgottenWithItsVPA(t *testing.T) {
 	}
 	saveBeginsWith := func(want string) {
 		t.Helper()
-		_, err := store.Save(t.Context(), web, nil, &v1alpha1.Status{Format: v1alpha1.Format})
+		for len(methods) > 0 {
+			<-methods
+		}
+		_, err := store.Save(t.Context(), web, &v1alpha1.Status{Format: v1alpha1.Format})
 		if got := <-methods; err == nil || got != want {
-			t.Fatalf("got a %s and the error %v, want a %s that fails", got, err, want)
+			t.Fatalf("got a %s and the error %v, want a %s and a failure", got, err, want)
 		}
 	}
 	saveBeginsWith(http.MethodPost)
 	saveBeginsWith(http.MethodGet)
 
 	cfg, now := (&Options{policy: model.Defaults(), maxUnverified: 1}).Engine("vpa"), time.Now()
-	e := engine.New(cfg, noVPAs{}, forgetter{report.New(logr.Discard(), nil, cfg.Cluster, nil), store}, nil, []types.NamespacedName{web}, now)
-	e.Next(now)
+	e := engine.New(cfg, noVPAs{}, report.New(logr.Discard(), nil, cfg.Cluster, nil), nil, nil, now)
+	e.Finish(engine.Receipt{Job: &engine.Job{Key: web, Save: &v1alpha1.Status{Format: v1alpha1.Format}}}, now)
+	for job, ok := e.Next(now); ok; job, ok = e.Next(now) {
+		if job != nil && job.Key == web {
+			_, err := store.Save(t.Context(), web, job.Save)
+			e.Finish(engine.Receipt{Job: job, Saved: err == nil}, now)
+		}
+	}
 
 	saveBeginsWith(http.MethodPost)
 }
