@@ -23,47 +23,45 @@ func settled() *fixture {
 	return f
 }
 
-// arrive has the pod replaced by one of a template, at the recommended size.
+// arrive has the pod replaced by one of a template, which takes the offer of the recommended size.
 func (f *fixture) arrive(size v1alpha1.Size, revision string) *pods.Pod {
 	f.recommend(size)
+	f.step(time.Second, model.Result{})
+	f.offer()
 	return f.replace(size, revision)
 }
 
 func (f *fixture) replace(size v1alpha1.Size, revision string) *pods.Pod {
-	p := f.addPod(size)
+	p := f.admit(size)
 	p.Revision, p.Generation, p.Name = revision, 1, p.Name+f.now.String()
 	p.UID, f.Pods = types.UID(p.Name), []*pods.Pod{p}
 	f.step(time.Second, model.Result{})
 	return p
 }
 
-func (f *fixture) newLeader() { f.last.State = model.Resume(&f.cfg, &f.last.State.Stored, f.now) }
+func (f *fixture) newLeader() { f.last.State = model.Resume(f.cfg, f.last.State.Stored, f.now) }
 
 func TestTheSizeToGoBackTo(t *testing.T) {
 	less, least := memory(64*mi, 0), memory(32*mi, 0)
 	for name, tc := range map[string]struct {
-		given  func(*fixture)
-		stored bool
-		want   v1alpha1.Bytes
+		given func(*fixture)
+		want  v1alpha1.Bytes
 	}{
-		"the last that worked":             {func(f *fixture) { f.arrive(less, "") }, true, 128 * mi},
-		"after a restart too":              {func(f *fixture) { f.arrive(less, ""); f.newLeader() }, true, 128 * mi},
-		"a slight cut is worth no write":   {func(f *fixture) { f.arrive(memory(124*mi, 0), "") }, false, 128 * mi},
-		"the template's, if none is known": {func(f *fixture) { f.newLeader(); f.arrive(less, "") }, false, 512 * mi},
+		"the last that worked":             {func(f *fixture) { f.arrive(less, "") }, 128 * mi},
+		"after a restart too":              {func(f *fixture) { f.arrive(less, ""); f.newLeader() }, 128 * mi},
+		"after a restart that came before": {func(f *fixture) { f.newLeader(); f.arrive(less, "") }, 128 * mi},
 		"not one that was Ready for a moment": {func(f *fixture) {
 			f.arrive(less, "").Ready = true
 			f.step(time.Second, model.Result{})
 			f.arrive(least, "")
-		}, true, 128 * mi},
-		"a template that was raised with it": {func(f *fixture) { f.Declared = memory(1024*mi, 0); f.arrive(less, "new") }, true, 1024 * mi},
+		}, 128 * mi},
+		"a template that was raised with it": {func(f *fixture) { f.arrive(less, "new"); f.Declared = memory(1024*mi, 0) }, 1024 * mi},
 	} {
 		f := settled()
-		if tc.given(f); (f.last.State.Stored.Format != 0) != tc.stored {
-			t.Errorf("%s: stored is %+v", name, f.last.State.Stored)
-		}
+		tc.given(f)
 		f.edit(f.oomKill, 0)
-		if pin := f.step(0, model.Result{}).State.Stored.Pin; pin == nil || pin.Size[0].Requests.Memory != tc.want {
-			t.Errorf("%s: got %+v, want %v", name, pin, tc.want)
+		if s := f.step(0, model.Result{}).State.Stored; s.Rollback == nil || s.Offer != nil || f.approved()[0].Requests.Memory != tc.want {
+			t.Errorf("%s: got %v, the offer %+v and the rollback %+v; want %v", name, f.approved(), s.Offer, s.Rollback, tc.want)
 		}
 	}
 }
@@ -73,7 +71,7 @@ func TestAnExperimentAlarmsOnlyIfTheOldSizeWorks(t *testing.T) {
 		shows func(*fixture)
 		want  string
 	}{
-		"it runs well":             {func(f *fixture) { f.Pods[0].Ready = true }, "CrashLoop, pinned"},
+		"it runs well":             {func(f *fixture) { f.Pods[0].Ready = true }, "CrashLoop, rolled back"},
 		"it crashes too":           {func(f *fixture) { f.edit(f.crash, 0) }, ""},
 		"it is starting":           {func(*fixture) {}, "an experiment"},
 		"the deploy is taken back": {func(f *fixture) { f.Pods[0].Revision, f.Pods[0].Ready = "", true }, ""},
@@ -93,7 +91,7 @@ func TestAnExperimentAlarmsOnlyIfTheOldSizeWorks(t *testing.T) {
 	}
 }
 
-func TestAnExperimentsPodThatMissesThePinClearsNoSize(t *testing.T) {
+func TestAnExperimentsPodThatMissesTheRollbackClearsNoSize(t *testing.T) {
 	f := settled()
 	broken := f.arrive(tiny, "new")
 	broken.Started = f.now
@@ -103,28 +101,28 @@ func TestAnExperimentsPodThatMissesThePinClearsNoSize(t *testing.T) {
 		t.Fatalf("no rollback: %+v", d.Gates)
 	}
 	f.step(0, model.Result{Replies: []model.Reply{{UID: broken.UID, Answer: model.Done}}})
-	// It was admitted just before the pin.
+	// It was admitted just before the rollback.
 	f.replace(tiny, "new")
-	if got := f.settle(0); got != "an experiment" || !f.last.State.Stored.Pin.Stalled {
-		t.Fatalf("got %q, and the pin %+v", got, f.last.State.Stored.Pin)
+	if got := f.settle(0); got != "an experiment" || !f.last.State.Stored.Rollback.Stalled {
+		t.Fatalf("got %q, and the rollback %+v", got, f.last.State.Stored.Rollback)
 	}
-	facts := model.NewFacts(&f.cfg, &f.Snapshot, &f.last.State, f.last.State.Stored.Breaker.RetryAt.Time)
-	if again := facts.After(model.Event{Kind: model.RollbackFailed}); !model.Alarmed(&again) {
-		t.Error("a second pod that misses the pin raises no alarm")
+	facts := model.NewFacts(&f.cfg, &f.Snapshot, f.last.State, f.last.State.Stored.Breaker.RetryAt.Time)
+	if facts.Take(model.Event{Kind: model.RollbackFailed}); !model.Alarmed(facts.Stored) {
+		t.Error("a second pod that misses it raises no alarm")
 	}
 	f.replace(small, "new").Ready = true
-	if got := f.settle(time.Minute); got != "CrashLoop, pinned" {
-		t.Errorf("once a pod runs well at the pin: %q", got)
+	if got := f.settle(time.Minute); got != "CrashLoop, rolled back" {
+		t.Errorf("once a pod runs well at the approved size: %q", got)
 	}
 }
 
-func TestInModeInitialThePinStaysAndThePodsAreNamed(t *testing.T) {
+func TestInModeInitialTheRollbackStaysAndThePodsAreNamed(t *testing.T) {
 	f := settled()
 	p := f.arrive(memory(64*mi, 0), "new")
 	initial := &vpav1.PodUpdatePolicy{UpdateMode: new(vpav1.UpdateModeInitial)}
 	f.VPA.Spec.UpdatePolicy = initial
 	f.edit(f.oomKill, 0)
-	if got := f.settle(24 * time.Hour); got != "OOMKilled, pinned" || !slices.Equal(f.last.Broken, []string{p.Name}) || f.verb() != model.Nothing {
+	if got := f.settle(24 * time.Hour); got != "OOMKilled, rolled back" || !slices.Equal(f.last.Broken, []string{p.Name}) || f.verb() != model.Nothing {
 		t.Fatalf("got %s, %v and the action %v", got, f.last.Broken, f.verb())
 	}
 	f.recommend(small)
@@ -133,27 +131,7 @@ func TestInModeInitialThePinStaysAndThePodsAreNamed(t *testing.T) {
 	}
 }
 
-func TestAPinIsRenewedOnlyIfItCannotHangOnTheLease(t *testing.T) {
-	f := settled()
-	f.arrive(memory(64*mi, 0), "")
-	f.cfg.ProbeInitial = time.Hour
-	f.edit(f.oomKill, 0)
-	for _, step := range []struct {
-		heartbeat model.Heartbeat
-		leased    bool
-	}{
-		{model.HeartbeatUnknown, false}, {model.HeartbeatHeeded, true}, {model.HeartbeatUnknown, true}, {model.HeartbeatUnheeded, false},
-	} {
-		f.World.Heartbeat = step.heartbeat
-		first := *f.step(0, model.Result{}).State.Stored.Pin
-		later := f.step(f.cfg.PinTTL/2, model.Result{}).State.Stored.Pin
-		if first.Leased() != step.leased || first.Expires.Equal(&later.Expires) != step.leased {
-			t.Errorf("%+v: it expires at %v, and then at %v", step, first.Expires, later.Expires)
-		}
-	}
-}
-
-func TestWhichRefusalsAreTheSizes(t *testing.T) {
+func TestWhichRefusalsKeepASizeFromTheNextPod(t *testing.T) {
 	refused := model.Holdf(v1alpha1.ReasonPreflightRefused, "no")
 	quota := func(left, growth, charge int64) func(*model.Proof) {
 		return func(p *model.Proof) { p.Quotas = []model.Headroom{{Left: left, Growth: growth, Charge: charge}} }
@@ -164,13 +142,12 @@ func TestWhichRefusalsAreTheSizes(t *testing.T) {
 		want    v1alpha1.Reason
 	}{
 		"none":                             {0, func(*model.Proof) {}, ""},
-		"a policy on sizes":                {0, func(p *model.Proof) { p.Refusal, p.InsteadPasses = refused, true }, refused.Reason},
-		"a policy on something else":       {0, func(p *model.Proof) { p.Refusal = refused }, ""},
-		"no node for the size":             {0, func(p *model.Proof) { p.Misfit, p.InsteadPasses = "no", true }, v1alpha1.ReasonNoNodeFits},
-		"no node for any":                  {0, func(p *model.Proof) { p.Misfit = "no" }, ""},
+		"a policy":                         {0, func(p *model.Proof) { p.Refusal = refused }, refused.Reason},
+		"no node for the size":             {0, func(p *model.Proof) { p.Misfit = "no" }, v1alpha1.ReasonNoNodeFits},
 		"a quota":                          {0, quota(300, 400, 500), v1alpha1.ReasonQuotaExceeded},
 		"a quota with room for one of two": {2, quota(600, 400, 500), v1alpha1.ReasonQuotaExceeded},
-		"a quota with room for both":       {2, quota(1000, 400, 500), ""},
+		"a quota with room for both":       {2, quota(1400, 400, 500), ""},
+		"and none for the third to grow":   {2, quota(1000, 400, 500), v1alpha1.ReasonQuotaExceeded},
 		"a quota on the number of pods":    {2, quota(0, 0, 0), ""},
 	} {
 		f := settled()
@@ -186,8 +163,8 @@ func TestWhichRefusalsAreTheSizes(t *testing.T) {
 				f.step(model.SecondTry, model.Result{})
 			}
 		}
-		if s := f.last.State.Stored; s.Reason != tc.want || s.Pin.Is(v1alpha1.PinRefused) != (tc.want != "") {
-			t.Errorf("%s: got %q and the pin %+v", name, s.Reason, s.Pin)
+		if s := f.last.State.Stored; s.Reason != tc.want || (s.Offer == nil) != (tc.want != "") || !slices.Equal(f.approved(), small) {
+			t.Errorf("%s: got %q and the offer %+v", name, s.Reason, s.Offer)
 		}
 	}
 }
@@ -211,23 +188,23 @@ func TestAWitnessThatFindsNoRoomClearsNoSize(t *testing.T) {
 	f.step(0, model.Result{})
 	f.replace(small, "new").Scheduled = false
 	f.cfg.ProbeInitial = time.Hour
-	if got := f.settle(f.cfg.ReplacementTimeout + time.Minute); got != "OOMKilled, pinned" {
+	if got := f.settle(f.cfg.ReplacementTimeout + time.Minute); got != "OOMKilled, rolled back" {
 		t.Errorf("got %q", got)
 	}
 }
 
-func TestAPinFollowsItsTemplateUpAndDown(t *testing.T) {
+func TestARollbackFollowsItsTemplateUpAndDown(t *testing.T) {
 	for _, release := range []string{"this", "the first"} {
 		f := settled()
 		f.arrive(memory(64*mi, 0), "")
 		f.edit(f.oomKill, 0)
-		if pin := f.step(0, model.Result{}).State.Stored.Pin; release == "the first" {
-			pin.Declared = nil
+		if a := f.step(0, model.Result{}).State.Stored.Approved; release == "the first" {
+			*a = v1alpha1.Approved{Size: a.Size}
 		}
 		for _, step := range [][2]v1alpha1.Bytes{{512, 128}, {4096, 4096}, {1024, 1024}, {512, 128}} {
 			f.Declared = memory(step[0]*mi, 0)
-			if got := f.step(time.Second, model.Result{}).State.Stored.Pin.Size[0].Requests.Memory; got != step[1]*mi {
-				t.Errorf("a pin of %s release is %v under a template of %dMi", release, got, step[0])
+			if f.step(time.Second, model.Result{}); f.approved()[0].Requests.Memory != step[1]*mi {
+				t.Errorf("a rollback of %s release gives %v under a template of %dMi", release, f.approved(), step[0])
 			}
 		}
 	}
@@ -238,7 +215,7 @@ func TestWhichPreemptionsAreTheSizes(t *testing.T) {
 		given func(*fixture)
 		want  string
 	}{
-		"a pod that has grown":             {func(f *fixture) { f.arrive(large, "") }, "PreemptedOthers, pinned"},
+		"a pod that has grown":             {func(f *fixture) { f.arrive(large, "") }, "PreemptedOthers, rolled back"},
 		"one that grew in place since":     {func(f *fixture) { f.arrive(large, "").Generation = 2 }, ""},
 		"one that a new leader finds well": {func(f *fixture) { f.arrive(large, "").Ready = true; f.last.State = model.State{} }, ""},
 	} {
@@ -252,7 +229,7 @@ func TestWhichPreemptionsAreTheSizes(t *testing.T) {
 }
 
 func TestAnOOMKillThatTheOldSizeSuffersTooBlamesOnlyAClearCut(t *testing.T) {
-	for size, want := range map[v1alpha1.Bytes]string{126 * mi: "NoImprovement", 64 * mi: "OOMKilled, pinned"} {
+	for size, want := range map[v1alpha1.Bytes]string{126 * mi: "NoImprovement", 64 * mi: "OOMKilled, rolled back"} {
 		f := settled()
 		f.recommend(memory(size, 0))
 		f.Groups[""] = model.Group{Desired: 2}
@@ -265,20 +242,20 @@ func TestAnOOMKillThatTheOldSizeSuffersTooBlamesOnlyAClearCut(t *testing.T) {
 	}
 }
 
-func TestACanaryThatIsOvertakenByAFailureLiftsNoPin(t *testing.T) {
+func TestACanaryThatIsOvertakenByAFailureEndsNoRollback(t *testing.T) {
 	f := newFixture(4)
 	f.Declared = small
 	f.recommend(memory(64*mi, 0))
 	f.evict(t, model.Done)
-	other := f.addPod(memory(64*mi, 0))
+	other := f.admit(memory(64*mi, 0))
 	other.Generation, other.Identity = 1, "elsewhere"
 	f.step(time.Second, model.Result{})
 	f.edit(f.oomKill, 4)
-	if f.step(time.Second, model.Result{}).State.Stored.ActivePin(f.now) == nil {
-		t.Errorf("no pin is served: %+v", f.last.State.Stored.Pin)
+	if f.step(time.Second, model.Result{}).State.Stored.Rollback == nil || f.last.State.Stored.Offer != nil {
+		t.Errorf("the rollback is %+v, and the offer %+v", f.last.State.Stored.Rollback, f.last.State.Stored.Offer)
 	}
-	f.addPod(small)
+	f.admit(small)
 	if got := f.step(time.Second, model.Result{}).Outcomes; !slices.Equal(got, []model.Outcome{model.Abandoned}) {
-		t.Errorf("its replacement at the pinned size ends as %v", got)
+		t.Errorf("its replacement at the approved size ends as %v", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
@@ -65,13 +66,13 @@ func (f *fixture) recommend(size v1alpha1.Size) {
 
 func (f *fixture) step(after time.Duration, result model.Result) *Decision {
 	f.now = f.now.Add(after)
-	f.last = Step(&f.cfg, &f.Snapshot, &f.last.State, result, f.now)
+	f.last = Step(&f.cfg, &f.Snapshot, f.last.State, result, f.now)
 	return &f.last
 }
 
-// verb is the last step's, but for a vet, which leads to no disruption.
+// verb is the last step's, but for the dry run of an offer to the next pod, which leads to no disruption.
 func (f *fixture) verb() model.Verb {
-	if f.last.State.Memory.PendingFor == model.Vet {
+	if f.last.State.Memory.PendingFor == model.Await {
 		return model.Nothing
 	}
 	return f.last.Action.Verb
@@ -91,11 +92,47 @@ func (f *fixture) proofs(quotas ...model.Headroom) model.Result {
 	return result
 }
 
+// offer passes the dry run that comes before an offer, if that is what the last step asked for,
+// and waits for the webhook to have it.
+func (f *fixture) offer() {
+	if changes := f.last.Action.Changes; len(changes) > 0 && changes[0].Presized {
+		f.step(0, f.proofs())
+		f.step(serveDelay, model.Result{})
+	}
+}
+
+// prove passes every dry run that comes before a disruption.
+func (f *fixture) prove() *Decision {
+	f.offer()
+	return f.step(0, f.proofs())
+}
+
+// approve stores a size as if a canary had passed at it.
+func (f *fixture) approve(size v1alpha1.Size) {
+	f.last.State.Stored.Approved = &v1alpha1.Approved{Size: size, Since: metav1.NewTime(f.now), Declared: f.Declared}
+}
+
+// approved is what new pods get.
+func (f *fixture) approved() v1alpha1.Size {
+	return sizing.ForTemplate(f.VPA, *f.last.State.Stored.Approved, f.Declared)
+}
+
+// admit adds a pod that the webhook has marked: as the canary if it has the size on offer.
+func (f *fixture) admit(size v1alpha1.Size) *pods.Pod {
+	p, s := f.addPod(size), f.last.State.Stored
+	if s.Offer != nil && sizing.Same(s.Offer.Size, size) {
+		p.Attempt = s.Offer.Attempt
+	} else {
+		p.GivenApproved = s.Approved != nil && sizing.Same(f.approved(), size)
+	}
+	return p
+}
+
 // evict takes the first pod through its preflight, and answers its eviction.
 func (f *fixture) evict(t *testing.T, answer model.Answer) {
 	t.Helper()
 	f.step(0, model.Result{})
-	if d := f.step(0, f.proofs()); d.Action.Verb != model.Disrupt {
+	if d := f.prove(); d.Action.Verb != model.Disrupt {
 		t.Fatalf("no eviction: %+v", d.Gates)
 	}
 	f.Pods[0].Terminating = answer == model.Done

@@ -135,14 +135,20 @@ func TestANewLeaderLetsAReplacementThatWasNeverVerifiedFinishItsProbation(t *tes
 		"pods that are only young":   {false, time.Minute, model.Try},
 	} {
 		f := newFixture(4)
-		f.Declared = tiny
-		f.now = f.Pods[0].Created.Add(tc.age)
 		if tc.disrupted {
-			f.last.State.Stored.Recent = []v1alpha1.Tally{{At: metav1.NewTime(f.now), Count: 1}}
+			f.canary(t, sizeOf(80)).Ready = true
+			f.step(0, model.Result{})
+			f.Pods[4].Downtime = &pods.Down{NodeLost: true}
+			f.step(0, model.Result{})
+			f.Pods[4].Downtime = nil
 		}
+		f.now = f.now.Add(tc.age)
+		f.newLeader()
 		f.recommend(tiny)
 		if got := f.verbAfter(0); got != tc.want {
-			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+			t.Errorf("%s: got %v, want %v; the hold is %+v", name, got, tc.want, f.last.Hold)
+		} else if tc.want == model.Nothing && f.last.Hold.Reason != v1alpha1.ReasonProbation {
+			t.Errorf("%s: the hold is %+v", name, f.last.Hold)
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (f *fixture) canary(t *testing.T, size v1alpha1.Size) *pods.Pod {
 	f.recommend(size)
 	f.evict(t, model.Done)
 	f.Pods[0].Terminating, f.Pods[0].Phase = false, corev1.PodFailed
-	return f.addPod(size)
+	return f.admit(size)
 }
 
 // settle takes the steps that a verdict may wait for, and says how things stand.
@@ -43,10 +43,10 @@ func (f *fixture) settle(wait time.Duration) string {
 		outcomes = append(outcomes, f.step(after, model.Result{}).Outcomes...)
 	}
 	switch s := f.last.State.Stored; {
-	case s.Pin != nil && s.Pin.Quiet:
+	case s.Experiment() != nil && s.Experiment().Quiet:
 		return "an experiment"
-	case s.Pin != nil:
-		return string(s.Reason) + ", pinned"
+	case s.Rollback != nil:
+		return string(s.Reason) + ", rolled back"
 	case s.Reason != "":
 		return string(s.Reason)
 	case outcomes != nil:
@@ -79,26 +79,26 @@ func TestWhatACanaryShowsAndWhoIsBlamed(t *testing.T) {
 		wait     time.Duration
 		want     string
 	}{
-		"an OOM kill":                       {to: less, shows: killed, want: "OOMKilled, pinned"},
-		"an OOM kill under a lower limit":   {from: memory(128*mi, 256*mi), to: memory(64*mi, 128*mi), shows: killed, want: "OOMKilled, pinned"},
+		"an OOM kill":                       {to: less, shows: killed, want: "OOMKilled, rolled back"},
+		"an OOM kill under a lower limit":   {from: memory(128*mi, 256*mi), to: memory(64*mi, 128*mi), shows: killed, want: "OOMKilled, rolled back"},
 		"an OOM kill with more CPU":         {to: large, shows: killed, want: "ReplacementFailing"},
-		"a SIGKILL that nothing explains":   {to: less, shows: troubled(pods.Trouble{Container: "app", Killed: true}), want: "OOMKilled, pinned"},
-		"three restarts":                    {to: tiny, shows: troubled(restarted("app", 3)[0]), want: "CrashLoop, pinned"},
+		"a SIGKILL that nothing explains":   {to: less, shows: troubled(pods.Trouble{Container: "app", Killed: true}), want: "OOMKilled, rolled back"},
+		"three restarts":                    {to: tiny, shows: troubled(restarted("app", 3)[0]), want: "CrashLoop, rolled back"},
 		"two restarts":                      {to: tiny, shows: troubled(restarted("app", 2)[0]), want: "CanaryInProgress"},
 		"three restarts after growth":       {to: large, shows: troubled(restarted("app", 3)[0]), want: "ReplacementFailing"},
 		"an init container that crashes":    {to: tiny, shows: troubled(restarted("init", 3)[0]), wait: deadline, want: "ReplacementFailing"},
 		"a sidecar that never turns ready":  {to: tiny, shows: down(pods.Down{Awaits: "proxy"}), wait: deadline, want: "ReplacementFailing"},
-		"a container that never does":       {to: tiny, shows: down(pods.Down{Awaits: "app"}), wait: deadline, want: "NeverReady, pinned"},
+		"a container that never does":       {to: tiny, shows: down(pods.Down{Awaits: "app"}), wait: deadline, want: "NeverReady, rolled back"},
 		"an image that cannot be pulled":    {to: tiny, shows: troubled(pods.Trouble{Container: "app", Missing: "not found"}), wait: deadline, want: "ReplacementFailing"},
-		"a runtime that cannot start it":    {to: less, shows: troubled(pods.Trouble{Container: "app", StartError: "too low"}), want: "StartFailed, pinned"},
-		"an eviction for memory":            {to: less, shows: down(pods.Down{End: pods.EvictedForMemory}), want: "MemoryPressure, pinned"},
+		"a runtime that cannot start it":    {to: less, shows: troubled(pods.Trouble{Container: "app", StartError: "too low"}), want: "StartFailed, rolled back"},
+		"an eviction for memory":            {to: less, shows: down(pods.Down{End: pods.EvictedForMemory}), want: "MemoryPressure, rolled back"},
 		"the same, with no less memory":     {to: tiny, shows: down(pods.Down{End: pods.EvictedForMemory}), want: "Inconclusive"},
 		"a shutdown that ends it Succeeded": {to: less, shows: down(pods.Down{End: pods.EndedByCluster}), want: "Abandoned"},
 		"a kubelet that falls silent":       {to: less, shows: down(pods.Down{NodeLost: true}), want: "Abandoned"},
 		"a node that is not Ready": {to: less, wait: deadline, want: "Abandoned", shows: func(f *fixture, p *pods.Pod) {
 			p.Downtime, f.NodeDown = &pods.Down{Node: "dead", Awaits: "app"}, func(node string) bool { return node == "dead" }
 		}},
-		"no room for growth":   {to: large, shows: func(_ *fixture, p *pods.Pod) { p.Scheduled = false }, wait: deadline, want: "Unschedulable, pinned"},
+		"no room for growth":   {to: large, shows: func(_ *fixture, p *pods.Pod) { p.Scheduled = false }, wait: deadline, want: "Unschedulable, rolled back"},
 		"no room for a shrink": {to: tiny, shows: func(_ *fixture, p *pods.Pod) { p.Scheduled = false }, wait: deadline, want: "ReplacementFailing"},
 		"a Pending sibling takes its room": {to: large, wait: time.Minute, want: "Verified", shows: func(f *fixture, p *pods.Pod) {
 			p.Scheduled = false
@@ -124,7 +124,7 @@ func TestWhatACanaryShowsAndWhoIsBlamed(t *testing.T) {
 				p.Troubles = []pods.Trouble{{Container: "app", Restarts: 6, ExitAt: f.now}}
 			}
 		}, shows: func(f *fixture, p *pods.Pod) { f.now, p.Troubles = f.now.Add(30*time.Second), restarted("app", 3) }},
-		"restarts long after the old pods' last": {to: tiny, want: "CrashLoop, pinned", before: func(f *fixture) {
+		"restarts long after the old pods' last": {to: tiny, want: "CrashLoop, rolled back", before: func(f *fixture) {
 			for _, p := range f.Pods {
 				p.Troubles = []pods.Trouble{{Container: "app", Restarts: 6, ExitAt: f.now}}
 			}
@@ -160,18 +160,18 @@ func TestAnOOMKillUnderAnUnchangedLimitBlamesNoRequest(t *testing.T) {
 	f.step(0, model.Result{})
 	p.Troubles = []pods.Trouble{{Container: "app", OOMAt: f.now, Restarts: 5}}
 	f.Pods = f.Pods[2:]
-	if got := f.settle(0); f.last.State.Stored.Pin != nil {
+	if got := f.settle(0); f.last.State.Stored.Rollback != nil {
 		t.Errorf("got %s", got)
 	}
 	p.Size = memory(128*mi, 256*mi)
-	if p.Spec = p.Size; f.settle(0) != "OOMKilled, pinned" {
+	if p.Spec = p.Size; f.settle(0) != "OOMKilled, rolled back" {
 		t.Errorf("under a lower limit: %+v", f.last.State.Stored)
 	}
 }
 
 func TestASandboxThatTheRuntimeCannotStartIsHarmAtOnce(t *testing.T) {
 	for message, want := range map[string]string{
-		"runc create failed: container init was OOM-killed (memory limit too low?)": "StartFailed, pinned",
+		"runc create failed: container init was OOM-killed (memory limit too low?)": "StartFailed, rolled back",
 		"failed to setup network for sandbox":                                       "CanaryInProgress",
 	} {
 		f := newFixture(4)

@@ -53,7 +53,7 @@ func TestWhatProbationMakesOfFailingPods(t *testing.T) {
 		wait  time.Duration
 		want  string
 	}{
-		"they crash": {func(f *fixture) { f.edit(f.crash, 0, 1) }, time.Minute, "CrashLoop, pinned"},
+		"they crash": {func(f *fixture) { f.edit(f.crash, 0, 1) }, time.Minute, "CrashLoop, rolled back"},
 		"they crash after a deploy": {func(f *fixture) {
 			f.edit(func(p *pods.Pod) { p.Revision = "new"; f.crash(p) }, 0, 1)
 		}, time.Minute, "an experiment"},
@@ -72,12 +72,12 @@ func TestWhatProbationMakesOfFailingPods(t *testing.T) {
 			f.step(30*24*time.Hour, model.Result{})
 			f.edit(unready, 0)
 		}, 11 * time.Minute, ""},
-		"they are OOM-killed at a size that is pinned itself": {func(f *fixture) {
+		"they are OOM-killed at a size that a rollback has approved": {func(f *fixture) {
 			s, now := &f.last.State.Stored, metav1.NewTime(f.now)
 			s.Breaker = v1alpha1.Breaker{Cause: v1alpha1.ReasonUnschedulable, Failed: large, Trips: 1, OpenedAt: now, RetryAt: metav1.NewTime(f.now.Add(time.Hour))}
-			s.Pin = &v1alpha1.Pin{Size: small}
+			s.Rollback = &v1alpha1.Rollback{}
 			f.edit(f.oomKill, 0)
-		}, 0, "OOMKilled, pinned"},
+		}, 0, "OOMKilled, rolled back"},
 	} {
 		f := shrunk()
 		tc.given(f)
@@ -125,7 +125,7 @@ func TestAWaitAmongSufferingPeersIsNotWrittenAtEachStep(t *testing.T) {
 	f.addPod(tiny).Scheduled = false
 	f.edit(f.crash, 1, 2, 3)
 	before := f.step(time.Minute, model.Result{}).State.Stored.DeepCopy()
-	if after := &f.step(time.Millisecond, model.Result{}).State.Stored; model.WorthStoring(before, after) {
+	if after := &f.step(time.Millisecond, model.Result{}).State.Stored; model.WorthStoring(*before, *after) {
 		t.Errorf("%+v became %+v", before.Disruptions, after.Disruptions)
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 func TestScalingHoldsAnUpdateBackAndCostsItNoSecondCanary(t *testing.T) {
 	f := newFixture(6)
+	f.approve(large)
 	f.last.State.Stored.Proven = &v1alpha1.Proven{Method: v1alpha1.MethodEvict, Size: large, Until: metav1.NewTime(f.now.Add(time.Minute))}
 	if f.Unobserved = true; f.step(0, model.Result{}).Hold.Reason != v1alpha1.ReasonStarting {
 		t.Fatalf("the spec may start a rollout, and the hold is %+v", f.last.Hold)
@@ -36,7 +37,7 @@ func TestThePhaseOfAnOlderReleasesDisruptionIsDerived(t *testing.T) {
 		v1alpha1.PhaseStarting:  {{Replacement: "new"}, {Method: v1alpha1.MethodResize, Deadline: now}},
 		v1alpha1.PhaseSoaking:   {{Replacement: "new", ReadyAt: now}, {Phase: v1alpha1.PhaseSoaking}, {Phase: "Unheard", ReadyAt: now}},
 	} {
-		for _, d := range model.Resume(&cfg, &v1alpha1.Status{Disruptions: stored}, now.Time).Stored.Disruptions {
+		for _, d := range model.Resume(cfg, v1alpha1.Status{Disruptions: stored}, now.Time).Stored.Disruptions {
 			if d.Phase != want {
 				t.Errorf("want %s: %+v", want, d)
 			}
@@ -74,6 +75,7 @@ func TestALostReplyIsSettledByThePodsUID(t *testing.T) {
 func TestABatchSharesTheQuotaWithTheGrowthUnderWay(t *testing.T) {
 	for underWay, want := range map[int64]int{0: 2, 300: 1, 700: 0} {
 		f := newFixture(6)
+		f.approve(large)
 		f.last.State.Stored.Proven = &v1alpha1.Proven{Method: v1alpha1.MethodEvict, Size: large, Until: metav1.NewTime(f.now.Add(time.Minute))}
 		f.Grant.Growth[ledger.RequestsCPU] = underWay
 		f.step(0, model.Result{})
@@ -124,7 +126,7 @@ func BenchmarkStep(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
 					f.Judge = due.NewJudge(f.VPA, sizing.Limits{})
-					Step(&f.cfg, &f.Snapshot, &model.State{}, model.Result{}, f.now)
+					Step(&f.cfg, &f.Snapshot, model.State{}, model.Result{}, f.now)
 				}
 			})
 		}

@@ -47,7 +47,7 @@ func (f *fixture) carryOut(d time.Duration, born func(*pods.Pod)) string {
 				if story, c.Pod.Holder = append(story, string(c.Method)), &c.Holder; c.Method == v1alpha1.MethodEvict {
 					drop(c.Pod)
 				}
-				p := f.addPod(c.Size)
+				p := f.admit(c.Size)
 				p.Owner, p.UID = c.Pod.Owner, types.UID(fmt.Sprint("new-", len(story)))
 				born(p)
 			case model.Undo:
@@ -77,7 +77,7 @@ func TestWhatFollowsASurgeThatComesToNothing(t *testing.T) {
 		"it waits for something else":            {tiny, pending(pods.Down{}), 11 * time.Minute, "Surge back"},
 		"a larger pod finds no room":             {large, pending(pods.Down{Crowded: true}), 11 * time.Minute, "Surge Unschedulable back"},
 		"the old one repels it":                  {large, pending(pods.Down{Repelled: true}), 11 * time.Minute, "Surge back Evict"},
-		"its node is lost":                       {large, func(_ *fixture, p *pods.Pod) { p.Downtime = &pods.Down{NodeLost: true} }, 15 * time.Second, "Surge back Surge back Surge back"},
+		"its node is lost":                       {large, func(_ *fixture, p *pods.Pod) { p.Downtime = &pods.Down{NodeLost: true} }, 21 * time.Second, "Surge back Surge back Surge back"},
 		"it preempts another pod": {tiny, func(f *fixture, p *pods.Pod) {
 			p.Ready, f.Victims = true, func(types.UID) []string { return []string{"shop/batch"} }
 		}, 2 * time.Minute, "Surge retire Evict"},
@@ -85,7 +85,7 @@ func TestWhatFollowsASurgeThatComesToNothing(t *testing.T) {
 			for _, p := range f.Pods {
 				p.Ready, p.Troubles = false, []pods.Trouble{{Container: "app", Restarts: 1}}
 			}
-		}, 20*time.Minute + 4*time.Second, "Surge back Evict"},
+		}, 20*time.Minute + 8*time.Second, "Surge back Evict"},
 	} {
 		f := surging(tc.to)
 		if got := f.carryOut(tc.after, func(p *pods.Pod) { tc.born(f, p) }); got != tc.want {

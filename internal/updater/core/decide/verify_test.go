@@ -33,11 +33,11 @@ func TestAFailureIsNotExplainedAway(t *testing.T) {
 		before, after func(*fixture)
 		want          v1alpha1.Reason
 	}{
-		"the replacement is deleted": {before: func(f *fixture) { f.recommend(tiny) }, after: func(f *fixture) {
-			first := f.addPod(tiny)
+		"a replacement at the approved size is deleted": {before: func(f *fixture) { f.recommend(tiny); f.approve(tiny) }, after: func(f *fixture) {
+			first := f.admit(tiny)
 			f.step(0, model.Result{})
 			first.Terminating = true
-			f.addPod(tiny)
+			f.admit(tiny)
 		}, want: v1alpha1.ReasonNeverReady},
 		"the old pod was still starting": {before: func(f *fixture) {
 			for _, p := range f.Pods {
@@ -60,9 +60,23 @@ func TestAFailureIsNotExplainedAway(t *testing.T) {
 		tc.after(f)
 		f.step(0, model.Result{})
 		f.step(11*time.Minute, model.Result{})
-		if s := f.step(model.SecondTry, model.Result{}).State.Stored; s.Reason != tc.want || s.Pin == nil {
-			t.Errorf("%s: reason %q, pin %v", name, s.Reason, s.Pin)
+		if s := f.step(model.SecondTry, model.Result{}).State.Stored; s.Reason != tc.want || s.Rollback == nil {
+			t.Errorf("%s: reason %q, rollback %v", name, s.Reason, s.Rollback)
 		}
+	}
+}
+
+func TestACanaryThatIsDeletedApprovesNothingAndTheNextWaits(t *testing.T) {
+	f := newFixture(4)
+	first := f.canary(t, tiny)
+	f.step(0, model.Result{})
+	first.Terminating = true
+	f.admit(small).Ready = true
+	if s := f.step(0, model.Result{}).State.Stored; s.Offer != nil || s.Breaker.Trips != 1 || !slices.Equal(f.approved(), small) {
+		t.Fatalf("got %+v", s)
+	}
+	if f.verbAfter(f.cfg.ProbeInitial-time.Second) != model.Nothing || f.verbAfter(time.Second) != model.Try {
+		t.Errorf("the next canary does not wait %v: %+v", f.cfg.ProbeInitial, f.last.Hold)
 	}
 }
 
@@ -78,11 +92,15 @@ func TestTheRestFollowACanaryThatALaterWebhookRounded(t *testing.T) {
 	f := newFixture(4)
 	f.recommend(sizeOf(50))
 	f.VPA.Status.Recommendation.ContainerRecommendations[0].UpperBound = sizing.List(sizeOf(70)[0].Requests)
-	f.evict(t, model.Done)
-	f.addPod(sizeOf(60)).Ready = true
+	f.answer(time.Minute, func(p *model.Proof) { p.Trial.Size = sizeOf(60) })
+	f.Pods[0].Terminating = true
+	f.step(0, model.Result{Replies: []model.Reply{{UID: f.Pods[0].UID, Answer: model.Done}}})
+	canary := f.admit(sizeOf(50))
+	canary.Size, canary.Spec, canary.Ready = sizeOf(60), sizeOf(60), true
 	f.step(0, model.Result{})
-	if d := f.step(f.cfg.CanarySoak, model.Result{}); len(d.Action.Changes) != 2 {
-		t.Errorf("%d dry runs, hold %+v", len(d.Action.Changes), d.Hold)
+	f.step(f.cfg.CanarySoak, model.Result{})
+	if d := f.step(serveDelay, model.Result{}); len(d.Action.Changes) != 2 || d.Candidates[0].Untried {
+		t.Errorf("%d dry runs, hold %+v; %v is approved, and the next pod is to get %v", len(d.Action.Changes), d.Hold, f.approved(), d.Candidates[0].Size)
 	}
 }
 
@@ -106,8 +124,8 @@ func TestHowAReplacementEnds(t *testing.T) {
 	}{
 		"it succeeds":               {large, func(p *pods.Pod) { p.Phase, p.RunsOnce = corev1.PodSucceeded, true }, "Verified"},
 		"something ends it cleanly": {large, func(p *pods.Pod) { p.Phase = corev1.PodSucceeded }, "Abandoned"},
-		"its kubelet rejects it":    {large, func(p *pods.Pod) { p.Rejected = true }, "Unschedulable, pinned"},
-		"it fails":                  {tiny, func(p *pods.Pod) { p.Phase = corev1.PodFailed }, "CrashLoop, pinned"},
+		"its kubelet rejects it":    {large, func(p *pods.Pod) { p.Rejected = true }, "Unschedulable, rolled back"},
+		"it fails":                  {tiny, func(p *pods.Pod) { p.Phase = corev1.PodFailed }, "CrashLoop, rolled back"},
 		"it fails after growth":     {large, func(p *pods.Pod) { p.Phase = corev1.PodFailed }, "ReplacementFailing"},
 	} {
 		f := newFixture(4)
@@ -183,10 +201,10 @@ func TestARollbackThatFailsIsTriedAgainAfterTheWait(t *testing.T) {
 	f.step(0, model.Result{Replies: []model.Reply{{UID: broken.UID, Answer: model.Done}}})
 	f.addPod(tiny).Troubles = broken.Troubles
 	f.step(0, model.Result{})
-	if d := f.step(time.Minute, model.Result{}); !d.State.Stored.Pin.Stalled || d.Action.Verb != model.Nothing {
+	if d := f.step(time.Minute, model.Result{}); !d.State.Stored.Rollback.Stalled || d.Action.Verb != model.Nothing {
 		t.Fatalf("the rollback goes on: %+v", d)
 	}
 	if changes := f.step(f.cfg.ProbeInitial, model.Result{}).Action.Changes; len(changes) == 0 || !sizing.Same(changes[0].Size, small) {
-		t.Errorf("want a dry run of the pinned size, got %+v", changes)
+		t.Errorf("want a dry run of the approved size, got %+v", changes)
 	}
 }

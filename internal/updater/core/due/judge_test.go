@@ -95,14 +95,14 @@ func TestAnOOMKillCountsOnceMemoryHasRisen(t *testing.T) {
 	}
 }
 
-func TestAPinStandsInForTheRecommendationAndItsBounds(t *testing.T) {
+func TestAnExactSizeStandsInForTheRecommendationAndItsBounds(t *testing.T) {
 	vpa := vpaOf(500, 512)
 	vpa.Spec.ResourcePolicy = &vpav1.PodResourcePolicy{ContainerPolicies: []vpav1.ContainerResourcePolicy{{ContainerName: "*", MinAllowed: list(500, 512)}}}
 	for _, old := range []*corev1.Pod{podOf(100, 128, 0, false), podOf(100, 0, 0, false)} {
-		pin := pods.Trim(old).Size
-		got := NewJudge(vpa, sizing.Limits{}).Pinned(pin).Verdict(pods.Trim(podOf(500, 512, 0, false)).Shape)
-		if !got.Changes || !sizing.Same(got.Expected, pin) {
-			t.Errorf("expects %v under the pin %v", got.Expected, pin)
+		exact := pods.Trim(old).Size
+		got := NewJudge(vpa, sizing.Limits{}).Exactly(exact).Verdict(pods.Trim(podOf(500, 512, 0, false)).Shape)
+		if !got.Changes || !sizing.Same(got.Expected, exact) {
+			t.Errorf("expects %v in place of %v", got.Expected, exact)
 		}
 	}
 }

@@ -22,7 +22,7 @@ func key(namespace, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
-func fresh(cfg Config) *Ledger { return New(cfg, &v1alpha1.Status{}, func() float64 { return 0 }) }
+func fresh(cfg Config) *Ledger { return New(cfg, v1alpha1.Status{}, func() float64 { return 0 }) }
 
 func TestTheAllowanceGrowsFallsAndComesToRest(t *testing.T) {
 	l, web := fresh(config), key("a", "web")
@@ -98,7 +98,7 @@ func TestANewLeaderLeavesClosedWhatAProbeHasClosed(t *testing.T) {
 	var stored v1alpha1.Status
 	at := now.Add(time.Minute)
 	lead := func() *Ledger {
-		l := New(config, &stored, func() float64 { return 0 })
+		l := New(config, stored, func() float64 { return 0 })
 		l.Enter(key("c", "1"), Claim{}, at)
 		for _, k := range []types.NamespacedName{key("a", "1"), key("a", "2"), key("b", "1")} {
 			l.Enter(k, Claim{Fault: Fault{At: now, Cause: v1alpha1.ReasonNoReplacement}}, at)

@@ -36,7 +36,7 @@ func TestACheckBlamesOnlyWhatTheOldSizeDoesNotSuffer(t *testing.T) {
 		if c.gone {
 			asked.OldAt = time.Unix(1, 0)
 		}
-		got := Weigh(&model.Checked{Asked: asked, Shared: c.shared}, []model.Comparison{{New: c.new, Old: c.old}, {New: good}})
+		got := Weigh(model.Checked{Asked: asked, Shared: c.shared}, []model.Comparison{{New: c.new, Old: c.old}, {New: good}})
 		if got.Verdict != c.want || (got.Why == "") != (c.want == model.ChecksPassed) {
 			t.Errorf("%s: got %v, %q", c.name, got.Verdict, got.Why)
 		}

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"math/rand/v2"
 	"reflect"
 	"testing"
 	"time"
@@ -19,31 +18,22 @@ import (
 )
 
 func (f *fixture) govern(p policy.Policy) {
-	p.Name, p.Zone, f.World.Heartbeat = "policy", time.UTC, model.HeartbeatHeeded
+	p.Name, p.Zone = "policy", time.UTC
 	f.Policies = policy.Set{&p}
 }
 
-// newPodGets goes by the stored pin, as the webhook does.
+// newPodGets goes by the record, as the webhook does.
 func (f *fixture) newPodGets(template v1alpha1.Size) v1alpha1.Resources {
-	return f.Judge.Steered(f.last.State.Stored.PolicyPin, template).Verdict(pods.Shape{Size: template}).Expected[0].Requests
+	return sizing.ForTemplate(f.VPA, *f.last.State.Stored.Approved, template)[0].Requests
 }
 
-func TestStepsStayWithinTheLimitAndEndExactly(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 0))
-	for range 2000 {
-		name, unit := corev1.ResourceCPU, int64(1)
-		if rng.IntN(2) == 0 {
-			name, unit = corev1.ResourceMemory, 1<<19+1
-		}
-		goal, percent := (1+rng.Int64N(2000))*unit, 5+rng.IntN(95)
-		for at := goal * (2 + rng.Int64N(20)); at != goal; {
-			next := max(step(at, percent, goal, name), goal)
-			if !above(at, next) || next < at*int64(100-percent)/100 {
-				t.Fatalf("toward %d of %s by %d%%, %d is followed by %d", goal, name, percent, at, next)
-			}
-			at = next
-		}
-	}
+func (f *fixture) facts() model.Facts {
+	return model.NewFacts(&f.cfg, &f.Snapshot, f.last.State, f.now)
+}
+
+// proposed is what a canary would try.
+func (f *fixture) proposed() v1alpha1.Resources {
+	return f.facts().Proposal(pods.Shape{Size: f.approved()}).Expected[0].Requests
 }
 
 func TestLimitsCostNoWriteWhileTheRecommendationMoves(t *testing.T) {
@@ -53,8 +43,8 @@ func TestLimitsCostNoWriteWhileTheRecommendationMoves(t *testing.T) {
 	stored := f.step(0, model.Result{}).State.Stored
 	for cpu := range v1alpha1.Millicores(50) {
 		f.recommend(sizeOf(20 + 20*cpu))
-		if d := f.step(time.Minute, model.Result{}); !reflect.DeepEqual(d.State.Stored, stored) || d.Due != nil || f.newPodGets(small).CPU != 100 {
-			t.Fatalf("%+v became %+v", stored.PolicyPin, d.State.Stored.PolicyPin)
+		if d := f.step(time.Minute, model.Result{}); !reflect.DeepEqual(d.State.Stored, stored) || d.Due != nil || f.proposed().CPU != 100 {
+			t.Fatalf("%+v became %+v", stored, d.State.Stored)
 		}
 	}
 }
@@ -66,8 +56,8 @@ func TestALowerMaxAllowedPassesNoStepLimit(t *testing.T) {
 		{ContainerName: "*", MaxAllowed: sizing.List(v1alpha1.Resources{CPU: 10})},
 	}}
 	f.Judge = due.NewJudge(f.VPA, sizing.Limits{})
-	if f.step(0, model.Result{}); f.newPodGets(small).CPU != 80 {
-		t.Errorf("a new pod gets %v", f.newPodGets(small))
+	if f.step(0, model.Result{}); f.proposed().CPU != 80 {
+		t.Errorf("a new pod gets %v", f.proposed())
 	}
 }
 
@@ -92,7 +82,7 @@ func TestOnlyAPodThatWasOOMKilledGrowsInAFreeze(t *testing.T) {
 	f.Pods[2].Troubles = []pods.Trouble{{Container: "app", OOMAt: f.now, Restarts: 1}}
 	f.step(0, model.Result{})
 	d := f.step(time.Second, model.Result{})
-	if got := f.newPodGets(small); got.CPU != 100 || got.Memory != 512<<20 || d.Action.Verb != model.Try || d.Action.Changes[0].Pod != f.Pods[2] {
+	if got := f.proposed(); got.CPU != 100 || got.Memory != 512<<20 || d.Action.Verb != model.Try || d.Action.Changes[0].Pod != f.Pods[2] {
 		t.Errorf("a new pod gets %v, and the action is %+v", got, d.Action)
 	}
 }
@@ -136,9 +126,10 @@ func TestALimitOfZeroLeavesNoShrinkUnfinished(t *testing.T) {
 	for _, p := range f.Pods {
 		p.Size, p.Spec = sizeOf(80), sizeOf(80)
 	}
+	f.approve(sizeOf(80))
 	f.step(time.Hour, model.Result{})
-	if pin := f.step(2*time.Hour, model.Result{}).State.Stored.PolicyPin; pin.Size[0].Requests.CPU != 80 || pin.Leeway.Unfinished {
-		t.Errorf("got %+v and %+v", pin, pin.Leeway)
+	if f.step(2*time.Hour, model.Result{}); f.proposed() != sizeOf(80)[0].Requests || f.facts().Leeway().Unfinished {
+		t.Errorf("got %+v and %+v", f.proposed(), f.facts().Leeway())
 	}
 }
 
@@ -147,8 +138,8 @@ func TestAStepLimitHoldsWhileHPAsCannotBeRead(t *testing.T) {
 	f.govern(policy.Policy{RespectHPA: true, MaxShrink: map[corev1.ResourceName]int{corev1.ResourceCPU: 20}})
 	f.recommend(tiny)
 	f.ScalersHidden = true
-	if d := f.step(0, model.Result{}); f.newPodGets(small).CPU != 80 || d.Hold.Reason != v1alpha1.ReasonInvalidPolicy {
-		t.Errorf("a new pod gets %v, and the hold is %+v", f.newPodGets(small), d.Hold)
+	if d := f.step(0, model.Result{}); f.proposed().CPU != 80 || d.Hold.Reason != v1alpha1.ReasonInvalidPolicy {
+		t.Errorf("a new pod gets %v, and the hold is %+v", f.proposed(), d.Hold)
 	}
 }
 
@@ -171,7 +162,7 @@ func TestACanaryWithNoDataHoldsNoRollbackAndNoGrowth(t *testing.T) {
 		f.recommend(lean)
 		f.evict(t, model.Done)
 		f.now = f.now.Add(time.Second)
-		f.addPod(lean).Ready = true
+		f.admit(lean).Ready = true
 		f.step(0, model.Result{})
 		if f.verbAfter(f.cfg.CanarySoak) != model.Measure {
 			t.Fatalf("no check is run: %+v", f.last.Action)
@@ -186,8 +177,8 @@ func TestACanaryWithNoDataHoldsNoRollbackAndNoGrowth(t *testing.T) {
 	f := unanswered()
 	kill(f, f.addPod(lean))
 	f.step(time.Second, model.Result{})
-	if s := f.step(0, model.Result{}).State.Stored; !s.Pin.RollsBack() || s.Disruptions != nil {
-		t.Errorf("after another pod's harm, the pin is %+v and the disruptions are %+v", s.Pin, s.Disruptions)
+	if s := f.step(0, model.Result{}).State.Stored; s.Rollback == nil || s.Disruptions != nil {
+		t.Errorf("after another pod's harm, the rollback is %+v and the disruptions are %+v", s.Rollback, s.Disruptions)
 	}
 
 	f = unanswered()
