@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,11 @@ func TestUncappedAgreesWithUpstream(t *testing.T) {
 			want, wantNotes, err := upstream.Apply(vpa, pod)
 			if err != nil {
 				t.Fatal(err)
+			}
+			// Upstream takes its notes in the order of a map.
+			for container := range wantNotes {
+				slices.Sort(gotNotes[container])
+				slices.Sort(wantNotes[container])
 			}
 			if !equality.Semantic.DeepEqual(got, want) || !equality.Semantic.DeepEqual(gotNotes, wantNotes) {
 				t.Errorf("policy {%s}, pod {%s}: got %v and %v, want %v and %v", policy, spec, got, gotNotes, want, wantNotes)
