@@ -9,6 +9,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
+	"github.com/vpa-breaker/vpa-breaker/e2e/internal/tools"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 

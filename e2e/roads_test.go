@@ -26,7 +26,9 @@ var unreachable = scenario.VPA(func(vpa *vpav1.VerticalPodAutoscaler) {
 func offer(s *scenario.Scenario, w *scenario.Workload, size scenario.Size) {
 	s.T.Helper()
 	w.Recommend(size)
-	s.Eventually(w.Admits(size))
+	s.Eventually(func() error {
+		return cmp.Or(expect(w.Breaker().Offer != nil, "%s has no offer", w.Name), w.Admits(size)())
+	})
 }
 
 func TestRoadsOfASizeThatKills(t *testing.T) {

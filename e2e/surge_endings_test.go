@@ -41,9 +41,14 @@ func TestSurgeThatIsOvertakenEndsWhole(t *testing.T) {
 		// kept is how many of the first pods remain, or -1 if the ReplicaSet chooses.
 		kept int
 	}{
-		"Pause":             {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { pause(w) }, 3},
-		"ScaleToZero":       {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { w.Scale(0) }, 0},
-		"Rollout":           {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { w.Deploy() }, 0},
+		"Pause":       {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { pause(w) }, 3},
+		"ScaleToZero": {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { w.Scale(0) }, 0},
+		"Rollout": {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) {
+			w.Deploy()
+			w.Told(v1alpha1.ReasonSurgeUndone)
+			// The new pods have the approved size, so another surge would follow.
+			pause(w)
+		}, 0},
 		"DeploymentDeleted": {func(_ *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) { w.Replicas = 0; w.Delete() }, 0},
 		"VPADeleted": {func(s *scenario.Scenario, w *scenario.Workload, _ *corev1.Pod) {
 			s.Must(s.Cluster.VPAs.AutoscalingV1().VerticalPodAutoscalers(w.Namespace).Delete(s.T.Context(), w.Name, metav1.DeleteOptions{}))

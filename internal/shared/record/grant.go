@@ -22,7 +22,8 @@ import (
 type Serving struct {
 	// approved is nil if the record has none.
 	approved *v1alpha1.Approved
-	offer    *offer
+	// last is the latest offer that was seen, so that it stays spent through a damaged version.
+	offer, last *offer
 	// ApprovingSince is the cluster's.
 	ApprovingSince time.Time
 }
@@ -60,7 +61,7 @@ func Read(raw []byte, before *Serving) *Serving {
 	}
 	s, last := &object.Status, ptr.Deref(before, Serving{})
 	if jsonscan.CheckQuantities(raw, Quantities) != nil || json.Unmarshal(raw, &object) != nil {
-		return &Serving{approved: cmp.Or(last.approved, AsItComes), ApprovingSince: last.ApprovingSince}
+		return &Serving{approved: cmp.Or(last.approved, AsItComes), last: last.last, ApprovingSince: last.ApprovingSince}
 	}
 	switch {
 	case s.Format > v1alpha1.Format, s.Format < 0:
@@ -73,14 +74,15 @@ func Read(raw []byte, before *Serving) *Serving {
 
 // Serve is Read for a status that is decoded.
 func Serve(s v1alpha1.Status, before *Serving) *Serving {
-	now := &Serving{approved: s.Approved, ApprovingSince: s.ApprovingSince.Time}
+	now := &Serving{approved: s.Approved, ApprovingSince: s.ApprovingSince.Time, last: ptr.Deref(before, Serving{}).last}
 	if s.Offer != nil && s.Approved != nil {
 		untried := *s.Approved
 		untried.Size = sizing.Merged(untried.Size, s.Offer.Size)
 		now.offer = &offer{*s.Offer, Grant{&untried, annotations.GivenCanary + strconv.FormatInt(s.Offer.Attempt, 10)}, &atomic.Bool{}}
-		if before != nil && before.offer != nil && before.offer.Attempt == s.Offer.Attempt {
-			now.offer.spent = before.offer.spent
+		if now.last != nil && now.last.Attempt == s.Offer.Attempt {
+			now.offer.spent = now.last.spent
 		}
+		now.last = now.offer
 	}
 	return now
 }

@@ -19,6 +19,9 @@ func ForTemplate(vpa *vpav1.VerticalPodAutoscaler, approved v1alpha1.Approved, t
 			return a
 		}
 		now := AmountOf(template, container, name)
+		if !Controls(policyOf(vpa, container), name) {
+			return now
+		}
 		then := now
 		if Only(approved.Declared, container) != nil {
 			then = AmountOf(approved.Declared, container, name)
@@ -29,7 +32,10 @@ func ForTemplate(vpa *vpav1.VerticalPodAutoscaler, approved v1alpha1.Approved, t
 		if theirs && now != then {
 			return now
 		}
-		return a.raised(then, now)
+		if a = a.raised(then, now); a.Request > 0 && now.Limit > 0 && !SetsLimit(vpa, container, name) {
+			return Amount{min(a.Request, now.Limit), now.Limit}
+		}
+		return a
 	})
 }
 

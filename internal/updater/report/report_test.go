@@ -38,7 +38,7 @@ func vpaNamed(name string) *vpav1.VerticalPodAutoscaler {
 
 // held reports a step that holds both of a workload's pods back.
 func (r rig) held(name string, reason v1alpha1.Reason) {
-	d := decide.Decision{Hold: model.Hold{Reason: reason}, Live: 2, Due: make([]*pods.Pod, 2)}
+	d := decide.Decision{Hold: model.Hold{Reason: reason}, Live: 2, Candidates: make([]model.Candidate, 2)}
 	model.Summarize(&d.State.Stored, d.Hold, time.Now())
 	r.Workload(vpaNamed(name), &v1alpha1.Status{}, &d)
 }

@@ -119,6 +119,13 @@ func Decode(meta *metav1.ObjectMeta, raw []byte) *Object {
 type stored struct {
 	v1alpha1.Status
 	record.Pins
+	Probation *probation `json:"probation,omitempty"`
+}
+
+// probation has a field of format 1, which the next write removes.
+type probation struct {
+	v1alpha1.Probation
+	Declared v1alpha1.Size `json:"declared,omitempty"`
 }
 
 func (o *Object) decodeStatus(raw []byte) error {
@@ -139,7 +146,10 @@ func (o *Object) decodeStatus(raw []byte) error {
 	if err == nil {
 		unknown, err = kjson.UnmarshalStrict(raw, &object, kjson.DisallowUnknownFields)
 	}
-	if o.Status = object.Status.Status; err == nil && o.Status.Format < v1alpha1.Format {
+	if o.Status = object.Status.Status; object.Status.Probation != nil {
+		o.Status.Probation = &object.Status.Probation.Probation
+	}
+	if err == nil && o.Status.Format < v1alpha1.Format {
 		o.Status, err = record.Migrate(o.Status, object.Status.Pins)
 	}
 	if err == nil {

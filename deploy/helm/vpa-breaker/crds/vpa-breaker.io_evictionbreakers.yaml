@@ -394,8 +394,8 @@ spec:
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
                     phase:
-                      description: Phase is derived from the other fields where it
-                        is unset.
+                      description: Phase is how far a disruption has come. It only
+                        moves forward.
                       type: string
                     placed:
                       description: Placed is how many of the owner's pods had a node

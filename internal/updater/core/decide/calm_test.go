@@ -73,9 +73,9 @@ func TestAStepWouldChangeNothingForAMoveThatIsAbsorbed(t *testing.T) {
 			continue
 		}
 		after := f.step(0, model.Result{})
-		if after.Action.Verb != model.Nothing || after.Due != nil || after.Hold.Set() || after.Activity != before.Activity ||
+		if after.Action.Verb != model.Nothing || after.Candidates != nil || after.Hold.Set() || after.Activity != before.Activity ||
 			!reflect.DeepEqual(after.State.Stored, before.State.Stored) || !after.WakeAt.IsZero() && (before.WakeAt.IsZero() || after.WakeAt.Before(before.WakeAt)) {
-			t.Fatalf("seed %d: the step gives %v, %d due, %+v, and wakes at %v", seed, after.Action.Verb, len(after.Due), after.Hold, after.WakeAt)
+			t.Fatalf("seed %d: the step gives %v, %d due, %+v, and wakes at %v", seed, after.Action.Verb, len(after.Candidates), after.Hold, after.WakeAt)
 		}
 	}
 	if absorbed[true] < 1500 || absorbed[false] < 1500 {

@@ -105,6 +105,10 @@ func updates(f model.Facts, clock *model.Clock) (candidates []model.Candidate) {
 // not about to change again. Else it returns the proposal.
 func nextSize(f model.Facts, p *pods.Pod, own due.Verdict) (_ v1alpha1.Size, untried bool) {
 	approved, proposal := f.AtApproved(p.Shape), f.Proposal(p.Shape)
+	if on := f.Stored.Probation; approved.Changes && on != nil && f.Stored.Proven != nil && sizing.Same(f.Stored.Proven.Size, approved.Expected) && sizing.Same(on.To, proposal.Expected) {
+		// It is the proposal as a later webhook has rounded it.
+		return approved.Expected, false
+	}
 	nearer := proposal.Priority.ResourceDiff < own.Priority.ResourceDiff && (f.Healthy(p) || !f.WorthTrying(proposal))
 	if !proposal.Changes || approved.Changes && nearer && (!f.WorthTrying(proposal) || f.ShrinksAgain(proposal.Expected)) {
 		return approved.Expected, false

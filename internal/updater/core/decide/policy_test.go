@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -43,7 +44,7 @@ func TestLimitsCostNoWriteWhileTheRecommendationMoves(t *testing.T) {
 	stored := f.step(0, model.Result{}).State.Stored
 	for cpu := range v1alpha1.Millicores(50) {
 		f.recommend(sizeOf(20 + 20*cpu))
-		if d := f.step(time.Minute, model.Result{}); !reflect.DeepEqual(d.State.Stored, stored) || d.Due != nil || f.proposed().CPU != 100 {
+		if d := f.step(time.Minute, model.Result{}); !reflect.DeepEqual(d.State.Stored, stored) || d.Candidates != nil || f.proposed().CPU != 100 {
 			t.Fatalf("%+v became %+v", stored, d.State.Stored)
 		}
 	}
@@ -111,7 +112,7 @@ func TestARollbackChoosesAmongSizesThatHaveRunWell(t *testing.T) {
 		"true": "app 500m/512Mi", "app 1/1Gi": "app 1/1Gi", " App = 1000m / 1024Mi": "app 1/1Gi", "0.5/512Mi": "app 500m/512Mi",
 		"app 100m/64Mi": "", "app 2/1Gi": "", "other 1/1Gi": "", "app 1/1Gi, other 1/1Gi": "", "yes": "", "app 1e999999999/1Gi": "",
 	} {
-		if size, err := model.EarlierSize(history, asked); sizing.Describe(size) != want || (err != nil) != (want == "") {
+		if size, err := record.EarlierSize(history, asked); sizing.Describe(size) != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %v, %v", asked, size, err)
 		}
 	}

@@ -16,8 +16,7 @@ import (
 
 // adopted returns the disruption that makes a canary of a pod which we did not cause, or nil.
 func adopted(f model.Facts) *v1alpha1.Disruption {
-	busy := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleCanary })
-	if busy || f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || !f.Config.On(model.GuardVerification) {
+	if f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || !f.Config.On(model.GuardVerification) {
 		return nil
 	}
 	approved := f.Approved()
@@ -55,7 +54,10 @@ func triesASize(f model.Facts, p *pods.Pod) bool {
 	case f.InFlight(p), p.Detached(), p.Resizing() && p.Live():
 		return false
 	case offer != nil && p.Attempt == offer.Attempt:
-		return true
+		// Each webhook replica may give it once. A second taker matters if it fails, and is not the one awaited.
+		return !slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
+			return d.Role == v1alpha1.RoleCanary && (p.Troubles == nil || f.Healthy(p) || d.Replacement == "" && d.Seat == p.Identity)
+		})
 	case !p.Live(), f.Tripped(), f.Stored.Disruptions != nil, f.Unreachable(p), f.Outgrown(p, &clock), on != nil && on.Cleared == model.TemplateOf(p):
 		return false
 	case p.Attempt > f.Stored.Approved.Since.Add(time.Second).UnixMilli() && p.Generation <= 1 && !f.Healthy(p):
@@ -67,4 +69,9 @@ func triesASize(f model.Facts, p *pods.Pod) bool {
 	return !p.GivenApproved && p.Attempt == 0 && (p.Sized || p.Generation > 1) && (f.Healthy(p) || p.Generation <= 1) &&
 		!sizing.Near(f.Approved(), size, sizing.Significant) && sizing.Near(f.Proposal(p.Shape).Expected, size, sizing.Significant) &&
 		!f.Fixed().Set() && !f.Mistake().Set() && !f.ShrinksAgain(size)
+}
+
+// redeployed reports whether a canary has another template than the pod that it replaces.
+func redeployed(d v1alpha1.Disruption, p *pods.Pod) bool {
+	return d.Attempt != 0 && p.Revision != d.Revision
 }

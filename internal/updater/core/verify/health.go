@@ -114,7 +114,7 @@ func suspectOf(f model.Facts, d *model.Progress) *suspect {
 	if on := f.Stored.Probation; on != nil && f.Stored.Rollback == nil && (d.Unplaced || sizing.GainsMemory(d.From, on.From, sizing.Rounding) && p.Scheduled && !p.Rejected) {
 		s.earlier = append(s.earlier, on.From)
 	}
-	s.comparable = s.comparable || d.Method == v1alpha1.MethodAdopt
+	s.comparable = s.comparable || d.Method == v1alpha1.MethodAdopt || redeployed(d.Disruption, p)
 	return s
 }
 

@@ -182,7 +182,7 @@ func (found *Findings) undo(f model.Facts, d *model.Progress) bool {
 func ending(f model.Facts, d model.Progress) []model.Event {
 	harm := model.Harm{Why: model.Hold{Reason: v1alpha1.Reason(d.Outcome), Message: d.Evidence}, Size: model.Latest(d.Disruption), Good: d.Good}
 	p, unsure := d.Subject, []v1alpha1.Reason{v1alpha1.ReasonUnschedulable, v1alpha1.ReasonNeverReady}
-	if p != nil && d.Method == v1alpha1.MethodAdopt && (!d.WasReady || slices.Contains(unsure, harm.Why.Reason)) {
+	if p != nil && (redeployed(d.Disruption, p) || d.Method == v1alpha1.MethodAdopt && (!d.WasReady || slices.Contains(unsure, harm.Why.Reason))) {
 		// No pod of ours was well in its place a moment ago.
 		harm.Template, harm.Born, harm.Usual = model.TemplateOf(p), p.Created, d.Usual
 	}

@@ -1,4 +1,4 @@
-package model
+package sizing
 
 import (
 	"math/rand/v2"
@@ -16,7 +16,7 @@ func TestStepsStayWithinTheLimitAndEndExactly(t *testing.T) {
 		}
 		goal, percent := (1+rng.Int64N(2000))*unit, 5+rng.IntN(95)
 		for at := goal * (2 + rng.Int64N(20)); at != goal; {
-			next := max(step(at, percent, goal, name), goal)
+			next := max(Step(at, percent, goal, name), goal)
 			if !Above(at, next) || next < at*int64(100-percent)/100 {
 				t.Fatalf("toward %d of %s by %d%%, %d is followed by %d", goal, name, percent, at, next)
 			}
