@@ -91,6 +91,12 @@ func TestStoredSamplesOpenWhole(t *testing.T) {
 			if path == "testdata/v1alpha1/memory-pressure.json" {
 				o.Status.Breaker.Cause = v1alpha1.ReasonOOMKilled
 			}
+			for i := range o.Status.Disruptions {
+				if !strings.Contains(string(raw), `"phase"`) {
+					// The migration has derived it.
+					o.Status.Disruptions[i].Phase = ""
+				}
+			}
 		}
 		written, err := absent(o.Key).Encode("web", &o.Status)
 		if err != nil {

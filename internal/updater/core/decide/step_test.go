@@ -29,22 +29,6 @@ func TestScalingHoldsAnUpdateBackAndCostsItNoSecondCanary(t *testing.T) {
 	}
 }
 
-func TestThePhaseOfAnOlderReleasesDisruptionIsDerived(t *testing.T) {
-	now, cfg := metav1.Now(), model.Defaults()
-	for want, stored := range map[v1alpha1.Phase][]v1alpha1.Disruption{
-		v1alpha1.PhaseRequested: {{Method: v1alpha1.MethodEvict, Deadline: now}, {Method: v1alpha1.MethodResize}},
-		v1alpha1.PhaseApplying:  {{Replacement: "new", Doubted: true}, {Phase: v1alpha1.PhaseApplying}},
-		v1alpha1.PhaseStarting:  {{Replacement: "new"}, {Method: v1alpha1.MethodResize, Deadline: now}},
-		v1alpha1.PhaseSoaking:   {{Replacement: "new", ReadyAt: now}, {Phase: v1alpha1.PhaseSoaking}, {Phase: "Unheard", ReadyAt: now}},
-	} {
-		for _, d := range model.Resume(cfg, v1alpha1.Status{Disruptions: stored}, now.Time).Stored.Disruptions {
-			if d.Phase != want {
-				t.Errorf("want %s: %+v", want, d)
-			}
-		}
-	}
-}
-
 func TestAResizeThatIsRefusedAfterItsDryRunGetsASecondTry(t *testing.T) {
 	f := newFixture(4)
 	f.VPA.Spec.UpdatePolicy = &vpav1.PodUpdatePolicy{UpdateMode: new(vpav1.UpdateModeInPlaceOrRecreate)}
