@@ -206,7 +206,7 @@ func patient(p *process, w *workload, changes []model.Change) string {
 	}
 	for _, c := range changes {
 		// A pod that lags behind may shrink to a size that the workload has, or grows to.
-		if !sizing.Shrinks(status.Approved.Size, c.Size, sizing.Rounding) || sizing.Grows(status.Approved.Size, c.Size, sizing.Significant) {
+		if !sizing.Shrinks(status.Approved.Size, sizing.Only(c.Size, "app"), sizing.Rounding) || sizing.Grows(status.Approved.Size, c.Size, sizing.Significant) {
 			continue
 		}
 		for _, d := range w.history.disruptions {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -148,8 +149,13 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 		i, book.untried = len(book.untried), append(book.untried, reach{size: size})
 	}
 	r := &book.untried[i]
-	if !slices.Contains(r.pods, pod.UID) {
-		r.pods = append(r.pods, pod.UID)
+	// An offer to a seat repeats, and a seat holds one pod at a time.
+	place := pod.UID
+	if o := w.s.store[w.key].Status.Offer; o != nil && o.Repeats && o.Seat != "" && pod.Attempt == o.Attempt {
+		place = types.UID(fmt.Sprint(pod.Identity, "/", o.Attempt))
+	}
+	if !slices.Contains(r.pods, place) {
+		r.pods = append(r.pods, place)
 	}
 	if len(r.pods) > w.s.webhooks*book.attempts {
 		w.s.failf("the untried size %v reaches %v, with %d attempts and %d webhook replicas", readable(size), r.pods, book.attempts, w.s.webhooks)

@@ -27,6 +27,7 @@ const (
 type resize struct{}
 
 func (resize) Feasible(f model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, model.Hold) {
+	placed := p.Created.Add(f.Config.ReplacementTimeout)
 	switch refused, wasRefused := Refusal(f, p, size); {
 	case f.Mode != vpav1.UpdateModeInPlace && f.Mode != vpav1.UpdateModeInPlaceOrRecreate && !trapped(f, p):
 		return false, model.Hold{}
@@ -34,10 +35,10 @@ func (resize) Feasible(f model.Facts, p *pods.Pod, size v1alpha1.Size) (bool, mo
 		return false, model.Hold{}
 	case wasRefused && (refused.Until.IsZero() || f.Now.Before(refused.Until)):
 		return false, Infeasible(p, size, refused.Message)
-	case p.Phase == corev1.PodPending && (f.Purpose != model.Update || !p.Scheduled):
+	case p.Phase == corev1.PodPending && (f.Purpose != model.Update || !p.Scheduled && (f.Mode != vpav1.UpdateModeInPlace || !f.Now.Before(placed))):
 		return false, Infeasible(p, size, "it is not running")
 	case p.Phase == corev1.PodPending:
-		return false, model.Holdf(v1alpha1.ReasonResizePending, "pod %s is not running yet", p.Name)
+		return false, model.Holdf(v1alpha1.ReasonResizePending, "pod %s is not running yet", p.Name).Till(placed)
 	case !p.Resizing(), f.Purpose == model.Rollback && !sizing.Same(p.Spec, size), sizing.Shrinks(p.Spec, size, sizing.Rounding):
 		return true, model.Hold{}
 	case p.Resize != pods.ResizeNone && !f.Now.Before(givenUpAt(p, p.ResizeSince)):

@@ -32,9 +32,10 @@ func rightSize(f model.Facts, d *v1alpha1.Disruption, p *pods.Pod) bool {
 		expect(d, f.Approved())
 		return true
 	}
-	// Its old size is right only if the recommendation has come back to that.
-	cameBack := len(d.To) > 1 && sizing.Near(model.Latest(*d), p.Size, sizing.Significant)
-	return f.Settled(p) && (cameBack || !sizing.Same(d.From, p.Size))
+	// Its old size is right only if the recommendation has come back to that. The range may have moved away since.
+	near, changed := sizing.Near(model.Latest(*d), p.Size, sizing.Significant), !sizing.Same(d.From, p.Size)
+	moved := !sizing.Near(model.Latest(*d), f.Judge.Verdict(p.Shape).Expected, sizing.Significant)
+	return f.Settled(p) && (near && len(d.To) > 1 || changed) || p.Sized && near && changed && moved
 }
 
 // forgivenTrips is how many trips a workload may have behind it, and still have a

@@ -45,8 +45,11 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	if well {
 		return model.Event{Kind: model.SizeConvicted}, true
 	}
-	gone := !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return model.TemplateOf(p) == experiment.Template })
 	sig := signalOf(b.Cause)
+	// Pods that have found room after all are no evidence against their size.
+	gone := witnesses == nil && !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
+		return model.TemplateOf(p) == experiment.Template && (sig == nil || !sig.growth || !f.Healthy(p))
+	})
 	switch plain := sig != nil && !sig.common && !sig.growth && !byCheck(*f); {
 	case gone && f.Stored.Disruptions == nil && f.Missing() == 0 && !plain:
 		return model.Event{Kind: model.SizeCleared}, true
