@@ -164,3 +164,24 @@ func TestRecordsCostNoWritesWhenRecommendationsMove(t *testing.T) {
 		return expect(versions() == before, "a record is written again")
 	})
 }
+
+func TestARaiseReachesThePodsOfACustomController(t *testing.T) {
+	s := begin(t)
+	web := s.Widget("web", scenario.Replicas(2))
+	s.Start()
+	web.Recommend(large)
+	s.Eventually(web.AllAt(large))
+	declares := func(memory v1alpha1.Bytes) func() error {
+		return func() error {
+			a := web.Breaker().Approved
+			return expect(a.Declared != nil && a.Declared[0].Requests.Memory == memory, "the approved size is %+v", a)
+		}
+	}
+	s.Eventually(declares(128 << 20))
+
+	web.Patch(`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app","resources":{"requests":{"cpu":"100m","memory":"1Gi"}}}]}}}}`)
+	web.DeletePods()
+
+	s.Eventually(web.AllAt(size(large.CPU, "1Gi")))
+	s.Eventually(declares(1 << 30))
+}

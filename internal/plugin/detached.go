@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/disrupt"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,6 @@ func (d *diagnosis) detachedPods(c *cluster, objects []*store.Object) {
 			}
 		}
 		d.add(warning, "DetachedPod", pod.Namespace+"/"+pod.Name, "the pod is detached from ReplicaSet %s, and %s: kubectl patch pod -n %s %s -p '%s'",
-			pod.Owner.Name, advice, pod.Namespace, pod.Name, strings.ReplaceAll(string(pod.GiveBackPatch()), "'", `'\''`))
+			pod.Owner.Name, advice, pod.Namespace, pod.Name, strings.ReplaceAll(string(disrupt.GiveBackPatch(pod)), "'", `'\''`))
 	}
 }

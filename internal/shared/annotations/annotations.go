@@ -23,6 +23,9 @@ const Given = v1alpha1.AnnotationPrefix + "size"
 // GivenApproved is that mark for the approved size, and GivenCanary begins it for an offer, whose attempt follows.
 const GivenApproved, GivenCanary = "approved", "canary-"
 
+// Declared is the size that a pod came with. The webhook notes it where the updater cannot read the template.
+const Declared = v1alpha1.AnnotationPrefix + "template-size"
+
 // Place is a kind of object that takes annotations.
 type Place int
 
@@ -89,7 +92,7 @@ func Read(place Place, annotations map[string]string) Controls {
 		return c
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if !Ours(key) || place == OnPod && (key == DetachedFrom || key == Given) {
+		if !Ours(key) || place == OnPod && (key == DetachedFrom || key == Given || key == Declared) {
 			continue
 		}
 		if mistake := c.set(place, key, annotations[key]); c.Mistake == "" {

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -20,6 +19,9 @@ type Pins struct {
 	ClosedPin *pin `json:"closedPin,omitempty"`
 	PolicyPin *pin `json:"policyPin,omitempty"`
 }
+
+// limited is the cause of a pin that bounded the recommendation, and did not replace it.
+const limited = "Limited"
 
 type pin struct {
 	Size     v1alpha1.Size `json:"size"`
@@ -32,12 +34,11 @@ type pin struct {
 	Asked    string        `json:"asked,omitempty"`
 }
 
-var (
-	ofSize = jsonscan.Path{"requests": nil, "limits": nil}
-	sizes  = jsonscan.Path{"size": ofSize, "declared": ofSize}
-	// Quantities are those that decide what a new pod gets, in any format. Check them before they are decoded.
-	Quantities = jsonscan.Path{"status": {"approved": sizes, "offer": sizes, "pin": sizes, "closedPin": sizes, "policyPin": sizes}}
-)
+// probation has a field of format 1, which the next write removes.
+type probation struct {
+	v1alpha1.Probation
+	Declared v1alpha1.Size `json:"declared,omitempty"`
+}
 
 // Approved returns the size of the pin that was in force, or nil.
 func (p Pins) Approved() *v1alpha1.Approved {
@@ -49,7 +50,7 @@ func (p Pins) Approved() *v1alpha1.Approved {
 	a := &v1alpha1.Approved{Declared: pin.Declared, Size: sizing.Map(pin.Size, func(_ string, _ corev1.ResourceName, a sizing.Amount) sizing.Amount {
 		return sizing.Amount{Request: a.Request}
 	})}
-	if pin.Cause == "Limited" {
+	if pin.Cause == limited {
 		// It held only a part of the template's size.
 		a.Declared = nil
 	}
@@ -84,6 +85,10 @@ func Migrate(s v1alpha1.Status, pins Pins) (v1alpha1.Status, error) {
 		s.Disruptions[i].Phase = cmp.Or(d.Phase, impliedPhase(d))
 	}
 	s.Approved = pins.Approved()
+	if pin := cmp.Or(pins.Pin, pins.ClosedPin, pins.PolicyPin); pin != nil && pin.Cause == limited {
+		// Its size was only what a limit was measured from, and pods may have grown since.
+		s.Approved.Size = sizing.Larger(s.Approved.Size, LastKept(s.History))
+	}
 	if pin := pins.Pin; pin != nil {
 		s.Rollback = &v1alpha1.Rollback{Stalled: pin.Stalled}
 		if pin.Cause == "Experiment" {

@@ -60,7 +60,7 @@ func Read(raw []byte, before *Serving) *Serving {
 		} `json:"status"`
 	}
 	s, last := &object.Status, ptr.Deref(before, Serving{})
-	if jsonscan.CheckQuantities(raw, Quantities) != nil || json.Unmarshal(raw, &object) != nil {
+	if jsonscan.CheckQuantities(raw, served) != nil || json.Unmarshal(raw, &object) != nil {
 		return &Serving{approved: cmp.Or(last.approved, AsItComes), last: last.last, ApprovingSince: last.ApprovingSince}
 	}
 	switch {
@@ -68,6 +68,11 @@ func Read(raw []byte, before *Serving) *Serving {
 		s.Approved, s.Offer = cmp.Or(s.Approved, last.approved, AsItComes), nil
 	case s.Format < v1alpha1.Format:
 		s.Approved = s.Pins.Approved()
+	}
+	if s.Offer != nil || s.PolicyPin != nil {
+		// The updater holds a damaged record, so nobody would judge its canary.
+		whole, _ := Open(raw)
+		s.Approved, s.Offer = cmp.Or(whole.Status.Approved, s.Approved), whole.Status.Offer
 	}
 	return Serve(v1alpha1.Status{Approved: s.Approved, Offer: s.Offer, ApprovingSince: s.ApprovingSince}, before)
 }

@@ -47,19 +47,23 @@ func words(g Grant) string {
 
 func TestWhatARecordGives(t *testing.T) {
 	for name, tc := range map[string]struct{ status, fresh, known string }{
-		"an approved size":          {approved, "1", "1"},
-		"an offer":                  {offered(1, ""), "2", "2"},
-		"no size":                   {`"format":2`, template, template},
-		"an offer and nothing else": {`"format":2,"offer":{"attempt":1,` + size("2") + `}`, template, template},
-		"another target":            {`"format":2,"approved":{"target":"Deployment/db",` + size("1") + `}`, template, template},
-		"damage elsewhere":          {`"breaker":7,` + approved, "1", "1"},
-		"a damaged size":            {`"format":2,"approved":{` + size("lots") + `}`, template, "3"},
-		"an absurd size":            {`"format":2,"approved":{` + size("1e-999") + `}`, template, "3"},
-		"an absurd pin":             {`"format":1,"pin":{` + size("1e-999") + `}`, template, "3"},
-		"a newer format":            {`"format":3,"approved":{` + size("1") + `},"offer":{"attempt":1,` + size("2") + `}`, "1", "1"},
-		"one that is all new":       {`"format":3,"sizes":[]`, template, "3"},
-		"a pin, however old":        {`"format":1,"pin":{"expires":"2020-01-01T00:00:00Z",` + size("1") + `}`, "1", "1"},
-		"the pin in force":          {`"format":1,"policyPin":{` + size("2") + `},"closedPin":{` + size("1") + `}`, "1", "1"},
+		"an approved size":               {approved, "1", "1"},
+		"an offer":                       {offered(1, ""), "2", "2"},
+		"no size":                        {`"format":2`, template, template},
+		"an offer and nothing else":      {`"format":2,"offer":{"attempt":1,` + size("2") + `}`, template, template},
+		"another target":                 {`"format":2,"approved":{"target":"Deployment/db",` + size("1") + `}`, template, template},
+		"damage elsewhere":               {`"breaker":7,` + approved, "1", "1"},
+		"an offer beside damage":         {`"disruptions":"x",` + offered(1, ""), "1", "1"},
+		"an offer beside nonsense":       {`"breaker":{"trips":-1},` + offered(1, ""), "1", "1"},
+		"an offer beside an absurd size": {`"proven":{` + size("1e-999") + `},` + offered(1, ""), "1", "1"},
+		"a limit, and growth since":      {`"format":1,"history":[{"from":"app 1/1Gi","to":"app 2/1Gi"}],"policyPin":{"cause":"Limited",` + size("1") + `}`, "2", "2"},
+		"a damaged size":                 {`"format":2,"approved":{` + size("lots") + `}`, template, "3"},
+		"an absurd size":                 {`"format":2,"approved":{` + size("1e-999") + `}`, template, "3"},
+		"an absurd pin":                  {`"format":1,"pin":{` + size("1e-999") + `}`, template, "3"},
+		"a newer format":                 {`"format":3,"approved":{` + size("1") + `},"offer":{"attempt":1,` + size("2") + `}`, "1", "1"},
+		"one that is all new":            {`"format":3,"sizes":[]`, template, "3"},
+		"a pin, however old":             {`"format":1,"pin":{"expires":"2020-01-01T00:00:00Z",` + size("1") + `}`, "1", "1"},
+		"the pin in force":               {`"format":1,"policyPin":{` + size("2") + `},"closedPin":{` + size("1") + `}`, "1", "1"},
 	} {
 		last := read(`"format":2,"approved":{`+size("3")+`}`, nil)
 		for before, want := range map[*Serving]string{nil: tc.fresh, last: tc.known} {

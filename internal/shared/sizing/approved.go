@@ -26,8 +26,8 @@ func ForTemplate(vpa *vpav1.VerticalPodAutoscaler, approved v1alpha1.Approved, t
 		if Only(approved.Declared, container) != nil {
 			then = AmountOf(approved.Declared, container, name)
 		}
-		// What the VPA has no say in is the team's to change, both ways.
-		theirs := a.Request == 0 || !Controls(policyOf(vpa, container), name) || a == then && !Recommends(vpa, container, name) ||
+		// What the VPA does not size is the team's to change, both ways.
+		theirs := a.Request == 0 || a == then && !Recommends(vpa, container, name) ||
 			slices.Contains(approved.Scaled, ScaledName(container, name)) && now.Request != then.Request
 		if theirs && now != then {
 			return now

@@ -14,12 +14,17 @@ import (
 )
 
 // Describe writes a size for people, as in "app 500m/512Mi (limits -/1Gi)".
-func Describe(size v1alpha1.Size) string {
+func Describe(size v1alpha1.Size) string { return describe(size, Memory) }
+
+// Exact is Describe with no rounding.
+func Exact(size v1alpha1.Size) string { return describe(size, v1alpha1.Bytes.String) }
+
+func describe(size v1alpha1.Size, memory func(v1alpha1.Bytes) string) string {
 	parts := make([]string, len(size))
 	for i, c := range size {
-		parts[i] = fmt.Sprintf("%s %v/%s", c.Name, c.Requests.CPU, Memory(c.Requests.Memory))
+		parts[i] = fmt.Sprintf("%s %v/%s", c.Name, c.Requests.CPU, memory(c.Requests.Memory))
 		if c.Limits != (v1alpha1.Resources{}) {
-			parts[i] += fmt.Sprintf(" (limits %s/%s)", dashed(c.Limits.CPU.String()), dashed(Memory(c.Limits.Memory)))
+			parts[i] += fmt.Sprintf(" (limits %s/%s)", dashed(c.Limits.CPU.String()), dashed(memory(c.Limits.Memory)))
 		}
 	}
 	return strings.Join(parts, ", ")

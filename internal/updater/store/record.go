@@ -1,22 +1,17 @@
 package store
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
-	"github.com/vpa-breaker/vpa-breaker/internal/shared/jsonscan"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/watch"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/engine"
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/method"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
@@ -109,88 +104,11 @@ func Decode(meta *metav1.ObjectMeta, raw []byte) *Object {
 	if others := slices.DeleteFunc(slices.Clone(meta.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref.Kind == "VerticalPodAutoscaler" }); len(others) < len(meta.OwnerReferences) {
 		o.owners = &others
 	}
-	if err := o.decodeStatus(raw); err != nil {
-		o.Status, o.Damage = v1alpha1.Status{}, fmt.Sprintf("EvictionBreaker %s %v; delete it to start afresh", o.Key, err)
-	}
-	return o
-}
-
-// stored is a status of any format that this release knows.
-type stored struct {
-	v1alpha1.Status
-	record.Pins
-	Probation *probation `json:"probation,omitempty"`
-}
-
-// probation has a field of format 1, which the next write removes.
-type probation struct {
-	v1alpha1.Probation
-	Declared v1alpha1.Size `json:"declared,omitempty"`
-}
-
-func (o *Object) decodeStatus(raw []byte) error {
-	var head struct {
-		Status struct {
-			Format int `json:"format"`
-		} `json:"status"`
-	}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &head); err == nil && head.Status.Format > v1alpha1.Format {
-		return fmt.Errorf("has format %d, from a newer release than this one", head.Status.Format)
-	}
-	var object struct {
-		metav1.PartialObjectMetadata
-		Status stored `json:"status"`
-	}
-	var unknown []error
-	err := jsonscan.CheckQuantities(raw, record.Quantities)
-	if err == nil {
-		unknown, err = kjson.UnmarshalStrict(raw, &object, kjson.DisallowUnknownFields)
-	}
-	if o.Status = object.Status.Status; object.Status.Probation != nil {
-		o.Status.Probation = &object.Status.Probation.Probation
-	}
-	if err == nil && o.Status.Format < v1alpha1.Format {
-		o.Status, err = record.Migrate(o.Status, object.Status.Pins)
-	}
-	if err == nil {
-		err = validate(&o.Status)
-	}
-	if err == nil {
-		o.fields, err = json.Marshal(object.Status)
-	}
+	opened, err := record.Open(raw)
 	if err != nil {
-		return fmt.Errorf("is damaged (%w)", err)
+		o.Damage = fmt.Sprintf("EvictionBreaker %s %v; delete it to start afresh", o.Key, err)
+		return o
 	}
-	o.shared = len(unknown) > 0 || o.Controls != annotations.Controls{}
-	return nil
-}
-
-// validate checks what the policy relies on.
-func validate(s *v1alpha1.Status) error {
-	if s.Format < 0 || s.Breaker.Trips < 0 {
-		return errors.New("a count is negative")
-	}
-	if b := &s.Breaker; b.RetryAt.IsZero() != b.OpenedAt.IsZero() || b.RetryAt.IsZero() != (b.Cause == "") {
-		return errors.New("the breaker needs all or none of openedAt, retryAt and cause")
-	}
-	if b := &s.Breaker; b.Cause != "" && b.Cause.State() != v1alpha1.StateOpen {
-		return fmt.Errorf("the breaker's cause %q is unknown", b.Cause)
-	}
-	if s.Rollback != nil && (s.Approved == nil || s.Breaker.RetryAt.IsZero()) {
-		return errors.New("a rollback needs an approved size and an open breaker")
-	}
-	if o := s.Offer; o != nil && (s.Approved == nil || len(o.Size) == 0 || o.Attempt <= 0) {
-		return errors.New("an offer needs a size, an attempt and an approved size")
-	}
-	for _, d := range s.Disruptions {
-		switch {
-		case d.UID == "" || d.Pod == "" || d.At.IsZero() || len(d.To) == 0:
-			return errors.New("a disruption lacks its pod, uid, time or size")
-		case method.Of(d.Method) == nil:
-			return fmt.Errorf("the method %q is unknown", d.Method)
-		case d.Role != v1alpha1.RoleCanary && d.Role != v1alpha1.RoleFollower && d.Role != v1alpha1.RoleRollback:
-			return fmt.Errorf("the role %q is unknown", d.Role)
-		}
-	}
-	return nil
+	o.Status, o.fields, o.shared = opened.Status, opened.Fields, opened.Foreign || o.Controls != annotations.Controls{}
+	return o
 }

@@ -129,7 +129,7 @@ func TestWhatFormat1MigratesTo(t *testing.T) {
 		"pin-held":              {approved: middle, history: 1},
 		"pin-lifted":            {large, "plain", "", killed, 1, 0},
 		"pin-lifted-probing":    {large, "plain", "", killed, 1, 1},
-		"pin-limited-hpa":       {approved: small, history: 1},
+		"pin-limited-hpa":       {approved: "app 100m/512Mi", history: 1},
 		"pin-limited-steps":     {approved: "app 250m/640Mi", history: 2},
 		"pin-refused":           {approved: small},
 		"pin-rollback":          {large, "plain", "", killed, 1, 0},
@@ -253,8 +253,9 @@ func FuzzStoredState(f *testing.F) {
 			VPA: vpa, Judge: due.NewJudge(vpa, sizing.Limits{}), Groups: map[types.UID]model.Group{"set-uid": {Desired: 2}},
 			Pods: []*pods.Pod{{UID: "new-uid", Owner: pods.Owner{UID: "set-uid"}, Ready: true}},
 		}}, state, model.Result{}, now)
-		if err := validate(&next.State.Stored); err != nil {
-			t.Errorf("a step has damaged the state: %v", err)
+		written, err := absent(o.Key).Encode("web", &next.State.Stored)
+		if damage := Decode(&metav1.ObjectMeta{}, written).Damage; err != nil || damage != "" {
+			t.Errorf("a step has damaged the state: %v %s", err, damage)
 		}
 	})
 }

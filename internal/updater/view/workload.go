@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/owner"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/due"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
@@ -28,6 +29,9 @@ func (v *View) Workload(key types.NamespacedName) (model.Workload, bool) {
 	w.Policies, w.ScalersHidden = v.Policies.Matching(vpa), !v.hpas.Available()
 	if err := v.addPods(&w); err != nil {
 		w.Pods, w.Groups, w.Target = nil, nil, targetHold(err)
+	}
+	if w.Declared == nil && w.Polled {
+		w.Declared = declaredBy(w.Pods)
 	}
 	w.Declared = limits.Defaulted(w.Declared)
 	slices.SortFunc(w.Pods, func(a, b *pods.Pod) int { return cmp.Compare(a.Name, b.Name) })
@@ -127,4 +131,17 @@ func targetHold(err error) model.Hold {
 	default:
 	}
 	return hold
+}
+
+// declaredBy returns the size of a custom controller's template as its youngest pod shows it, or nil.
+func declaredBy(all []*pods.Pod) v1alpha1.Size {
+	if len(all) == 0 {
+		return nil
+	}
+	p := slices.MaxFunc(all, func(a, b *pods.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	if !p.Sized && p.Generation <= 1 {
+		return p.Spec
+	}
+	size, _ := sizing.Parse(p.Declared) // another webhook leaves no note
+	return size
 }

@@ -175,7 +175,8 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 	if vpa == nil {
 		return nil, err
 	}
-	in := inputs{vpa: vpa, limits: h.config.Owners.Limits(namespace)}
+	_, builtin := x.review.pod.owner(namespace).Builtin()
+	in := inputs{vpa: vpa, limits: h.config.Owners.Limits(namespace), custom: !builtin}
 	if x.review.asks(dryrun.Presized) {
 		in.grant = record.Grant{Size: record.AsItComes}
 	} else {
@@ -184,7 +185,7 @@ func (h *Handler) sizePod(r *http.Request, x *exchange, namespace string, now ti
 	x.shape = x.review.pod.shape(x.shape[:0])
 	patch := h.memo.get(in, x.shape)
 	if patch == nil {
-		if patch, err = buildPatch(x.shape, in.forSizing(), in.grant.Mark, h.config.MaxCPUBoost); err != nil {
+		if patch, err = buildPatch(x.shape, in, h.config.MaxCPUBoost); err != nil {
 			return nil, err
 		}
 		patch = encodePatch(patch)

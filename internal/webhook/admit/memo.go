@@ -19,6 +19,8 @@ type inputs struct {
 	vpa    *owner.VPA
 	limits sizing.Limits
 	grant  record.Grant
+	// custom means that the pod's controller is of no built-in kind.
+	custom bool
 }
 
 func (in inputs) name() types.NamespacedName {

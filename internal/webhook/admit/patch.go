@@ -23,11 +23,12 @@ import (
 var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")
 
 // buildPatch returns the JSON patch for pods of one shape.
-func buildPatch(shape []byte, in sizing.Inputs, mark string, maxBoost resource.QuantityValue) ([]byte, error) {
+func buildPatch(shape []byte, given inputs, maxBoost resource.QuantityValue) ([]byte, error) {
 	before, err := decodeShape(shape)
 	if err != nil {
 		return nil, err
 	}
+	in := given.forSizing()
 	in.VPA = keepBoosts(in.VPA, func(b *vpav1.StartupBoost) bool { return b.CPU != nil })
 	var after *corev1.Pod
 	if vpautil.HasStartupBoost(in.VPA) {
@@ -38,8 +39,11 @@ func buildPatch(shape []byte, in sizing.Inputs, mark string, maxBoost resource.Q
 	if err != nil {
 		return nil, misconfiguredError{err}
 	}
-	if mark != "" {
+	if mark := given.grant.Mark; mark != "" {
 		after.Annotations[annotations.Given] = mark
+		if given.custom {
+			after.Annotations[annotations.Declared] = sizing.Exact(sizing.Of(before.Spec.Containers))
+		}
 	}
 	return json.Marshal(diff(before, after, haveResources(shape)))
 }

@@ -126,7 +126,11 @@ func TestInModeInitialTheRollbackStaysAndThePodsAreNamed(t *testing.T) {
 		t.Fatalf("got %s, %v and the action %v", got, f.last.Broken, f.verb())
 	}
 	f.recommend(small)
-	if f.VPA.Spec.UpdatePolicy = initial; f.settle(0) != "" {
+	if f.VPA.Spec.UpdatePolicy = initial; f.settle(0) == "" {
+		t.Error("a better recommendation ends the alarm while the pod is still broken")
+	}
+	f.Pods = f.Pods[1:]
+	if f.settle(0) != "" {
 		t.Errorf("a better recommendation leaves %+v", f.last.State.Stored)
 	}
 }

@@ -165,7 +165,7 @@ func probeOrRollback(f *model.Facts, clock *model.Clock) []model.Candidate {
 	}
 	f.Purpose = model.Probe
 	probes := updates(*f, clock)
-	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !stillProposed(*f)) {
+	if len(probes) == 0 && len(f.Stored.Disruptions) == 0 && f.SeesAllPods() && (helped || !stillProposed(*f)) && leftBroken(*f) == nil {
 		f.Take(model.Event{Kind: model.NothingDue})
 		f.Purpose = model.Update
 	}

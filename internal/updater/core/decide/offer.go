@@ -143,7 +143,7 @@ func makeOffer(f *model.Facts, c model.Candidate) {
 		o.Seat = c.Pod.Identity
 	}
 	// With no dry run, only a surge or a canary that came to nothing hints at a full quota.
-	squeezed := c.Squeezed || !f.NeedsProof(c) && (f.Stored.NoSurge != "" || f.Stored.Doubt != nil)
+	squeezed := c.Squeezed || !f.NeedsProof(c) && (f.Stored.NoSurge != "" || f.Stored.Doubt != nil && f.Stored.Doubt.Lost)
 	o.Repeats = f.Purpose != model.Await && (o.Seat != "" || squeezed)
 	renew(f, o)
 }

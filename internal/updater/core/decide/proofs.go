@@ -142,6 +142,9 @@ func squeezed(proof model.Proof, underWay ledger.Footprint) bool {
 // for every pod: once it is approved, all get it. If the pod passes, its own growth is added to what is under way.
 func weighQuotas(f model.Facts, c model.Candidate, proof model.Proof, underWay *ledger.Footprint) model.Hold {
 	inFlux := *underWay != ledger.Footprint{} || f.Surging || len(f.Stored.Disruptions) > 0
+	if c.Untried && c.Squeezed && c.Replaces && c.Pod.Identity == "" && f.Purpose != model.Await && f.Missing() > 0 {
+		return model.Holdf(v1alpha1.ReasonQuotaSettling, "%d pods wait for room in a ResourceQuota, and all might get the canary's size", f.Missing())
+	}
 	var own ledger.Footprint
 	for _, q := range proof.Quotas {
 		needed, whom := q.Growth, "a pod"

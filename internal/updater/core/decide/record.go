@@ -84,9 +84,10 @@ func followTemplate(f model.Facts) model.Event {
 	if !f.ScalersHidden && !f.PoliciesHidden {
 		a.Scaled = scaled(f)
 	}
-	if size := f.Approved(); f.Declared != nil && !slices.Equal(was.Declared, f.Declared) {
+	size, edited := sizing.ForTemplate(f.VPA, *was, f.Declared), !slices.Equal(was.Declared, f.Declared)
+	if f.Declared != nil && (edited || !sizing.Same(was.Size, size)) {
 		raised, added := sizing.Raises(was.Declared, f.Declared)
-		if !sizing.Grows(was.Size, size, sizing.Rounding) || added || slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return ranWell(f, p) && p.Has(size) }) {
+		if edited && !sizing.Grows(was.Size, size, sizing.Rounding) || added || slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return ranWell(f, p) && p.Has(size) }) {
 			a.Size, a.Declared, a.OutOfRatio = size, f.Declared, a.OutOfRatio || sizing.ChangesRatio(was.Declared, f.Declared)
 			if raised && f.Config.On(model.GuardProbation) && f.Config.Probation > 0 {
 				e.Kind = model.Raised

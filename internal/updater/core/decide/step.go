@@ -148,7 +148,7 @@ func passGates(f *model.Facts, candidates []model.Candidate, d *Decision) gate.V
 		f.Take(model.Event{Kind: model.Failed, Harm: model.Harm{Why: v.Hold}})
 	}
 	// Where no probe may ever go, a better recommendation is left to the pods that come by themselves.
-	if f.Purpose == model.Probe && slices.Contains(neverDisrupted, v.Hold.Reason) && f.Stored.Disruptions == nil && verify.Helps(*f) {
+	if f.Purpose == model.Probe && slices.Contains(neverDisrupted, v.Hold.Reason) && f.Stored.Disruptions == nil && verify.Helps(*f) && leftBroken(*f) == nil {
 		f.Take(model.Event{Kind: model.NothingDue})
 		f.Purpose = model.Update
 	}

@@ -144,7 +144,7 @@ func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1a
 		from = f.Approved()
 	}
 	// A size that was failing is none to go back to.
-	if !d.WasReady && d.Method != v1alpha1.MethodAdopt {
+	if !d.WasReady && d.Method != v1alpha1.MethodAdopt && !sizing.Grows(d.From, from, sizing.Significant) {
 		from = sizing.Larger(from, Latest(d))
 	}
 	if p = f.probationFrom(p, from, d.At); f.ProbationEnds().IsZero() {
@@ -158,10 +158,8 @@ func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1a
 	if template := Template(d.OwnerUID, d.Revision); d.WasReady && !slices.Contains(p.Templates, template) {
 		p.Templates = append(p.Templates[max(len(p.Templates)+1-most, 0):], template)
 	}
-	// Of the sizes that worked, the one with the most memory is the safest way back.
-	if p.To = Latest(d); sizing.GainsMemory(p.From, from, sizing.Rounding) {
-		p.From = from
-	}
+	// The most of each resource that has worked is the safest way back.
+	p.From, p.To = sizing.Larger(sizing.Merged(from, p.From), from), Latest(d)
 	return p
 }
 
@@ -189,6 +187,10 @@ func (f Facts) pass(s *v1alpha1.Status, d v1alpha1.Disruption, size v1alpha1.Siz
 	}
 	if f.Probes(d) {
 		f.close(s)
+		if s.Probation != nil {
+			// The harm before it has been dealt with.
+			s.Probation.Since = d.At
+		}
 	}
 }
 

@@ -43,6 +43,8 @@ type Pod struct {
 
 	// Attempt is that of the offer that it has taken, or 0.
 	Attempt int64
+	// Declared is the webhook's note of its template's size, if any.
+	Declared string
 
 	Phase corev1.PodPhase
 	// Spec is the size asked for. It differs from Size during a resize.

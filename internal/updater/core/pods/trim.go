@@ -38,6 +38,7 @@ func Trim(in *corev1.Pod) *Pod {
 		UID:          in.UID,
 		Labels:       LabelsOf(in.Labels),
 		Revision:     shared(in.Labels[appsv1.ControllerRevisionHashLabelKey]),
+		Declared:     shared(in.Annotations[annotations.Declared]),
 		Mistake:      asked.Mistake,
 		DoNotDisrupt: asked.DoNotDisrupt,
 		Generation:   in.Generation,

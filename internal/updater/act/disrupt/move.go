@@ -1,4 +1,4 @@
-package pods
+package disrupt
 
 import (
 	"encoding/json"
@@ -6,16 +6,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 )
 
-// DetachPatch returns the strategic merge patch that moves a pod from its ReplicaSet to the Deployment.
-func (p *Pod) DetachPatch(holder Owner) []byte {
-	return p.move(p.Owner, holder, new(p.Owner.Name+"/"+string(p.Owner.UID)))
+// detachPatch returns the strategic merge patch that moves a pod from its ReplicaSet to the Deployment.
+func detachPatch(p *pods.Pod, holder pods.Owner) []byte {
+	return move(p, p.Owner, holder, new(p.Owner.Name+"/"+string(p.Owner.UID)))
 }
 
 // GiveBackPatch returns the one that gives a detached pod back. If its ReplicaSet has gone,
 // the garbage collector then deletes the pod.
-func (p *Pod) GiveBackPatch() []byte { return p.move(*p.Holder, p.Owner, nil) }
+func GiveBackPatch(p *pods.Pod) []byte { return move(p, *p.Holder, p.Owner, nil) }
 
 // ownerPatch adds an owner, or with a directive removes one.
 type ownerPatch struct {
@@ -29,7 +30,7 @@ type ownerPatch struct {
 }
 
 // move hands the pod to another controller, and sets or removes its mark. Other owners stay.
-func (p *Pod) move(from, to Owner, mark *string) []byte {
+func move(p *pods.Pod, from, to pods.Owner, mark *string) []byte {
 	type metadata struct {
 		UID         types.UID          `json:"uid"`
 		Annotations map[string]*string `json:"annotations"`
