@@ -127,10 +127,10 @@ func (c *checker) resized(w *workload, p *pods.Pod) {
 // wrote checks that no record is written in a loop. Under a silent watch, a pod that has gone is tried in each round.
 func (c *checker) wrote(s *Sim, key types.NamespacedName) {
 	const mostInAMinute = 100
-	if s.now.Sub(c.writesSince) > time.Minute {
+	if s.now.Sub(c.writesSince) > time.Minute || s.has(silentWatch, everywhere) {
 		c.writes, c.writesSince = map[types.NamespacedName]int{}, s.now
 	}
-	if c.writes[key]++; c.writes[key] > mostInAMinute && !s.has(silentWatch, everywhere) {
+	if c.writes[key]++; c.writes[key] > mostInAMinute {
 		s.failf("%s is written without end: %+v", key.Name, s.store[key].Status)
 	}
 }

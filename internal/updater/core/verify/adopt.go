@@ -61,7 +61,7 @@ func triesASize(f model.Facts, p *pods.Pod) bool {
 	case !p.Live(), f.Tripped(), f.Stored.Disruptions != nil, f.Unreachable(p), f.Outgrown(p, &clock), on != nil && on.Cleared == model.TemplateOf(p):
 		return false
 	case p.Generation <= 1 && !f.Healthy(p) && (p.Attempt > f.Stored.Approved.Since.Add(time.Second).UnixMilli() ||
-		p.Attempt != 0 && on == nil && f.Now.Before(p.Created.Add(f.Config.ReplacementTimeout))):
+		p.Attempt != 0 && f.Now.Before(p.Created.Add(f.Config.Probation))):
 		// It took an offer that has been withdrawn since.
 		return true
 	}

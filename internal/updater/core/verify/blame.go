@@ -151,11 +151,12 @@ func (s suspect) goodSize(sig *signal, container string) v1alpha1.Size {
 }
 
 // takenBack returns the approved size with the good value of each resource that a finding blames.
-func (found finding) takenBack(approved v1alpha1.Size) v1alpha1.Size {
+func (found finding) takenBack(approved, failed v1alpha1.Size) v1alpha1.Size {
 	return sizing.Map(approved, func(container string, name corev1.ResourceName, a sizing.Amount) sizing.Amount {
 		good := sizing.AmountOf(found.good, container, name)
+		blamed := func(size v1alpha1.Size) bool { return found.blames(good.Size(container, name), size, sizing.Rounding) }
 		if cmp.Or(found.container, container) == container && sizing.Only(found.good, container) != nil &&
-			found.blames(good.Size(container, name), a.Size(container, name), sizing.Rounding) {
+			blamed(a.Size(container, name)) && blamed(sizing.AmountOf(failed, container, name).Size(container, name)) {
 			return good
 		}
 		return a

@@ -132,7 +132,7 @@ func judge(f model.Facts, d *model.Progress, s suspect, found finding) {
 		d.Outcome = model.Inconclusive
 	case found.good != nil:
 		d.Fail(why)
-		d.Good = found.takenBack(f.Approved())
+		d.Good = found.takenBack(f.Approved(), d.Subject.Spec)
 	// The size that fails is the one that worked, or the probe of a size that failed
 	// has nothing to be compared with.
 	case found.reason.State() == v1alpha1.StateOpen && down &&

@@ -38,7 +38,12 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		if found == nil || found.good == nil || found.growth && (f.Tripped() || !sizing.Grows(on.From, p.Size, sizing.Significant)) {
 			continue
 		}
-		good := found.takenBack(f.Approved())
+		doubted := inDoubt(*f, *on, *s, *found)
+		if doubted {
+			// A witness that fails in another container would clear the size.
+			found.container = ""
+		}
+		good := found.takenBack(f.Approved(), p.Spec)
 		if f.Stored.Rollback != nil && sizing.Same(f.Approved(), good) {
 			// The rollback deals with it.
 			continue
@@ -53,7 +58,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		if !found.growth {
 			harm.After = max(min(at.Sub(p.Started), at.Sub(on.Since.Time), f.Config.Probation), 0)
 		}
-		if inDoubt(*f, *on, *s, *found) {
+		if doubted {
 			if f.Config.On(model.GuardRollback) {
 				harm.Template = model.TemplateOf(p)
 			} else if found.common || found.growth {
