@@ -1,11 +1,11 @@
 package plugin
 
 import (
-	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/disrupt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/move"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/store"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
@@ -20,6 +20,6 @@ func (d *diagnosis) detachedPods(c *cluster, objects []*store.Object) {
 			}
 		}
 		d.add(warning, "DetachedPod", pod.Namespace+"/"+pod.Name, "the pod is detached from ReplicaSet %s, and %s: kubectl patch pod -n %s %s -p '%s'",
-			pod.Owner.Name, advice, pod.Namespace, pod.Name, strings.ReplaceAll(string(disrupt.GiveBackPatch(pod)), "'", `'\''`))
+			pod.Owner.Name, advice, pod.Namespace, pod.Name, strings.ReplaceAll(string(move.GiveBack(pod)), "'", `'\''`))
 	}
 }

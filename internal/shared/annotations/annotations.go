@@ -20,8 +20,11 @@ const DetachedFrom = v1alpha1.AnnotationPrefix + "detached-from"
 // Given is the webhook's mark on a pod that it has sized by an EvictionBreaker.
 const Given = v1alpha1.AnnotationPrefix + "size"
 
-// GivenApproved is that mark for the approved size, and GivenCanary begins it for an offer, whose attempt follows.
-const GivenApproved, GivenCanary = "approved", "canary-"
+// The values of Given. An offer's attempt follows GivenCanary.
+const (
+	GivenApproved = "approved"
+	GivenCanary   = "canary-"
+)
 
 // Declared is the size that a pod came with. The webhook notes it where the updater cannot read the template.
 const Declared = v1alpha1.AnnotationPrefix + "template-size"

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/calls"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/act/move"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 )
@@ -20,7 +21,7 @@ import (
 // Detach moves a pod from its ReplicaSet to the Deployment, so that the ReplicaSet starts another.
 func Detach(ctx context.Context, client kubernetes.Interface, change model.Change, dryRun ...string) (*corev1.Pod, error) {
 	pod := change.Pod
-	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, detachPatch(pod, change.Holder), metav1.PatchOptions{DryRun: dryRun})
+	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, move.Detach(pod, change.Holder), metav1.PatchOptions{DryRun: dryRun})
 }
 
 func (d *Disruptor) giveBack(ctx context.Context, change model.Change) (model.Reply, *model.Failure) {
@@ -30,7 +31,7 @@ func (d *Disruptor) giveBack(ctx context.Context, change model.Change) (model.Re
 		_ = d.annotate(ctx, p, map[string]*string{corev1.PodDeletionCost: new(strconv.Itoa(-math.MaxInt32))})
 	}
 	_, err := calls.Do(ctx, d.pace, func(ctx context.Context) (*corev1.Pod, error) {
-		return d.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, GiveBackPatch(pod), metav1.PatchOptions{})
+		return d.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, move.GiveBack(pod), metav1.PatchOptions{})
 	})
 	switch {
 	case err == nil:

@@ -83,7 +83,7 @@ func countSlots(f model.Facts, out *Decision, clock *model.Clock) {
 // its first step knows better.
 func ShrinkClaim(s v1alpha1.Status) ledger.Claim {
 	claim := ledger.Claim{Fault: verify.ShrinkFault(s)}
-	if s.Trial != nil || slices.ContainsFunc(s.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(d) }) {
+	if s.Trial != nil || slices.ContainsFunc(s.Disruptions, model.TriesCut) {
 		claim.Slots = 1
 	}
 	return claim

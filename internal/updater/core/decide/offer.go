@@ -44,7 +44,7 @@ func nextPod(f model.Facts, due []model.Candidate) (model.Candidate, bool) {
 	c.Replaces = true
 	lastOnly := like.UID == "" && slices.ContainsFunc(f.Pods, (*pods.Pod).Live) && f.Policies != nil
 	wanted := f.WorthTrying(v) || v.Changes && slices.ContainsFunc(due, func(c model.Candidate) bool { return c.Untried })
-	return c, wanted && !lastOnly && !(f.ShrinkingStopped().Set() && model.Cuts(like.Size, c.Size))
+	return c, wanted && !lastOnly && (!f.ShrinkingStopped().Set() || !model.Cuts(like.Size, c.Size))
 }
 
 // offered returns the size on offer in place of a proposal that is near it, so that a move costs no write.

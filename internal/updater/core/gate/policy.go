@@ -89,7 +89,7 @@ func startup(f model.Facts, c model.Candidate) time.Duration {
 // of those has shown the size to work. One that its size harms waits only for others that it harms.
 func lastGoLast(f model.Facts, candidates []model.Candidate) Verdict {
 	first := slices.DeleteFunc(slices.Clone(candidates), func(c model.Candidate) bool { return f.Policies.PutsLast(c.Pod.Labels) != nil })
-	others, othersMended := f.Stored.Disruptions != nil || len(first) > 0, slices.ContainsFunc(first, func(c model.Candidate) bool { return f.Mends(c) })
+	others, othersMended := f.Stored.Disruptions != nil || len(first) > 0, slices.ContainsFunc(first, f.Mends)
 	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		switch by := f.Policies.PutsLast(c.Pod.Labels); {
 		case by == nil, c.Rescues(), c.Free(), f.Mends(c) && !othersMended:

@@ -78,7 +78,7 @@ func Run(f model.Facts) (model.State, Findings) {
 		}
 	}
 	found.Survey = planSurvey(&f, soaked, &found.Clock)
-	trying := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return model.TriesCut(d) })
+	trying := slices.ContainsFunc(f.Stored.Disruptions, model.TriesCut)
 	switch t := f.Stored.Trial; {
 	case t == nil:
 	case !trying && !f.TargetHidden() && found.Overdue(t.Until.Time):

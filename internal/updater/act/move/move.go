@@ -1,4 +1,5 @@
-package disrupt
+// Package move writes the patches that hand a pod from its ReplicaSet to its Deployment, and back.
+package move
 
 import (
 	"encoding/json"
@@ -9,14 +10,14 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 )
 
-// detachPatch returns the strategic merge patch that moves a pod from its ReplicaSet to the Deployment.
-func detachPatch(p *pods.Pod, holder pods.Owner) []byte {
-	return move(p, p.Owner, holder, new(p.Owner.Name+"/"+string(p.Owner.UID)))
+// Detach returns the strategic merge patch that moves a pod from its ReplicaSet to the Deployment.
+func Detach(p *pods.Pod, holder pods.Owner) []byte {
+	return between(p, p.Owner, holder, new(p.Owner.Name+"/"+string(p.Owner.UID)))
 }
 
-// GiveBackPatch returns the one that gives a detached pod back. If its ReplicaSet has gone,
+// GiveBack returns the one that gives a detached pod back. If its ReplicaSet has gone,
 // the garbage collector then deletes the pod.
-func GiveBackPatch(p *pods.Pod) []byte { return move(p, *p.Holder, p.Owner, nil) }
+func GiveBack(p *pods.Pod) []byte { return between(p, *p.Holder, p.Owner, nil) }
 
 // ownerPatch adds an owner, or with a directive removes one.
 type ownerPatch struct {
@@ -29,8 +30,8 @@ type ownerPatch struct {
 	Block      bool      `json:"blockOwnerDeletion,omitempty"`
 }
 
-// move hands the pod to another controller, and sets or removes its mark. Other owners stay.
-func move(p *pods.Pod, from, to pods.Owner, mark *string) []byte {
+// between hands the pod to another controller, and sets or removes its mark. Other owners stay.
+func between(p *pods.Pod, from, to pods.Owner, mark *string) []byte {
 	type metadata struct {
 		UID         types.UID          `json:"uid"`
 		Annotations map[string]*string `json:"annotations"`
