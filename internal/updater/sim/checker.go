@@ -140,6 +140,12 @@ func (c *checker) stepped(w *workload, before *v1alpha1.Status, d *decide.Decisi
 	if c.onStep != nil {
 		c.onStep(w, d)
 	}
+	if a := d.State.Stored.Approved; a != nil && before.Approved != nil && !slices.Equal(a.Size, before.Approved.Size) {
+		// The cache may not have shown yet that the canary has gone.
+		for _, p := range w.cached.Pods {
+			w.credit(p)
+		}
+	}
 	if d.Claim.Missed && slices.Equal(w.cached.Pods, w.pods) {
 		w.s.failf("%s calls a cache stale that shows every pod as it is", w.key.Name)
 	}

@@ -209,10 +209,11 @@ func patient(p *process, w *workload, changes []model.Change) string {
 		if !sizing.Shrinks(status.Approved.Size, sizing.Only(c.Size, "app"), sizing.Rounding) || sizing.Grows(status.Approved.Size, c.Size, sizing.Significant) {
 			continue
 		}
+		// A canary that has come to nothing has begun no probation.
 		for _, d := range w.history.disruptions {
 			again := (d.replacement == c.Pod.UID || d.Pod.UID == c.Pod.UID) && !d.missed && sizing.Same(d.Size, c.Pod.Size)
 			if again && !c.Pod.ReadySince.IsZero() && s.now.Sub(d.at) < s.cfg.Policy.Probation/2 && sizing.Grows(d.Pod.Size, d.Size, sizing.Significant) &&
-				!sizing.Grows(c.Pod.Size, c.Size, sizing.Rounding) && w.revision == 0 {
+				!sizing.Grows(c.Pod.Size, c.Size, sizing.Rounding) && w.revision == 0 && !sizing.Shrinks(c.Pod.Size, status.Approved.Size, sizing.Significant) {
 				return "to shrink it during probation"
 			}
 		}

@@ -19,6 +19,8 @@ type sizeBook struct {
 	// ranWell has each container as it was in a pod that was Ready for a soak, or from the start.
 	ranWell []v1alpha1.ContainerSize
 	raised  []raise
+	// written has each container of the templates that people have deployed.
+	written v1alpha1.Size
 	// wellSince is since when each Ready pod has been so at its size. The first pods have no entry.
 	wellSince map[types.UID]time.Time
 	untried   []reach
@@ -85,6 +87,7 @@ func (*checker) edited(w *workload, before, after *pods.Pod) {
 
 // deployed notes what a person has raised. To add or remove a limit counts too.
 func (*checker) deployed(w *workload, template v1alpha1.Size) {
+	w.history.sizes.written = append(w.history.sizes.written, template...)
 	for _, c := range template {
 		old, _ := sizing.Container(w.template, c.Name)
 		for i, to := range amountsOf(c) {
@@ -111,6 +114,9 @@ func (w *workload) tried(c v1alpha1.ContainerSize) bool {
 			if well.Name == c.Name {
 				vouch(amountsOf(well)[i])
 			}
+		}
+		for _, own := range w.history.sizes.written {
+			limit = limit || own.Name == c.Name && near(amountsOf(own)[i].limit, has.limit)
 		}
 		for _, r := range w.history.sizes.raised {
 			if r.container == c.Name && r.resource == i {

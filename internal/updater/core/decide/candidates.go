@@ -147,7 +147,7 @@ func leftBroken(f model.Facts) (names []string) {
 	}
 	all := f.Untouchable()
 	for _, p := range f.Pods {
-		if (all || p.DoNotDisrupt) && broken(f, p) {
+		if (all || p.DoNotDisrupt) && broken(f, p) && !p.Has(f.Approved()) {
 			names = append(names, p.Name)
 		}
 	}

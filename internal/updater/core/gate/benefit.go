@@ -16,7 +16,9 @@ func shrinkPatiently(f model.Facts, c model.Candidate) model.Hold {
 			return model.Holdf(v1alpha1.ReasonNoImprovement, "pod %s was just OOM-killed, and would get less memory", c.Pod.Name)
 		}
 	}
-	if f.Purpose == model.Probe || f.Purpose == model.Rollback || f.TakenBack() || !c.Pod.Scheduled {
+	// Not even a probe cuts what a template has just raised.
+	raised := f.Stored.Probation != nil && sizing.Same(f.Stored.Probation.From, f.Stored.Probation.To)
+	if f.Purpose == model.Probe && !raised || f.Purpose == model.Rollback || f.TakenBack() || !c.Pod.Scheduled {
 		return model.Hold{}
 	}
 	// If it failed at the smaller size, nobody would know that the old one works.

@@ -144,7 +144,7 @@ func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1a
 		from = f.Approved()
 	}
 	// A size that was failing is none to go back to.
-	if !d.WasReady && d.Method != v1alpha1.MethodAdopt && !sizing.Grows(d.From, from, sizing.Significant) {
+	if !d.WasReady && d.Method != v1alpha1.MethodAdopt && !sizing.Grows(d.From, from, sizing.Significant) && (p == nil || f.Stored.Rollback == nil) {
 		from = sizing.Larger(from, Latest(d))
 	}
 	if p = f.probationFrom(p, from, d.At); f.ProbationEnds().IsZero() {
