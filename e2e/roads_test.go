@@ -117,6 +117,7 @@ func TestRoadOfABadImageBlamesNoSize(t *testing.T) {
 	web.Told(v1alpha1.ReasonSizeCleared)
 	// While the template fails at any size, no canary could tell anything.
 	s.Must(web.Admits(large)())
+	s.Eventually(func() error { return expect(web.Breaker().History == nil, "the history is %+v", web.Breaker().History) })
 	evictions := web.Evictions()
 	s.Throughout(2*scenario.Glance, func() error { return cmp.Or(web.Blameless(), web.EvictedAtMost(evictions)()) })
 	s.NeverTripped()

@@ -33,8 +33,9 @@ func (r *Reporter) rollback(vpa *vpav1.VerticalPodAutoscaler, w *workload, befor
 		}
 		r.log.Info("Rolling back", "vpa", name, "reason", v1alpha1.ReasonRolledBack, "size", size, "cause", after.Breaker.Cause)
 		r.event(vpa, kind, v1alpha1.ReasonRolledBack, message)
-	case before.Experiment() != nil && after.Rollback == nil && after.Probation != nil &&
-		(after.Probation.Cleared == before.Experiment().Template || before.Breaker.Cause == v1alpha1.ReasonCheckFailed):
+	case after.Rollback == nil && after.Probation != nil && (before.Experiment() != nil && before.Breaker.Cause == v1alpha1.ReasonCheckFailed ||
+		// An experiment ends as it begins if a pod at the approved size is failing already.
+		after.Probation.Cleared != "" && after.Probation.Cleared != ptr.Deref(before.Probation, v1alpha1.Probation{}).Cleared):
 		r.log.Info("Size cleared", "vpa", name, "reason", v1alpha1.ReasonSizeCleared)
 		r.event(vpa, corev1.EventTypeNormal, v1alpha1.ReasonSizeCleared,
 			"No pod of that template runs well at "+sizing.Describe(was.Size)+" either, so the size is not blamed. New pods get "+size+".")

@@ -41,6 +41,12 @@ func (f Facts) record(s *v1alpha1.Status, e Event) {
 	case e.Kind == ProbationEnded:
 		settle(s, v1alpha1.OutcomeOnProbation, v1alpha1.OutcomeKept)
 	}
+	if e.Kind == SizeCleared {
+		// A canary that has shown nothing has changed nothing.
+		s.History = Without(s.History, func(c v1alpha1.Change) bool {
+			return c.Outcome == v1alpha1.OutcomeSuspected && !names(c.To, s.Approved.Size, sizing.Significant)
+		})
+	}
 	for i := range s.History {
 		switch c := &s.History[i]; {
 		case c.Outcome == v1alpha1.OutcomeSuspected && s.Experiment() == nil:
