@@ -143,7 +143,9 @@ func TestManualCommandsAndATenantsRollback(t *testing.T) {
 	says("kubectl vpa-breaker plan", "TooFewReplicas", "You cannot see nodes")
 	says("kubectl vpa-breaker doctor", "only shop is tested")
 	says("kubectl vpa-breaker release web", "released")
-	r.Eventually(web.Admits(lean))
+	// The smaller size needs a canary again, which waits for probation.
+	says("kubectl vpa-breaker status", "web Waiting Probation")
+	must(t, web.Admits(old)())
 
 	// What it writes by hand is held to the same sizes.
 	says("kubectl annotate vpa web vpa-breaker.io/rollback='app 64/1Ti'")

@@ -17,8 +17,10 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 	if on == nil {
 		return model.Event{}, false
 	}
-	watched := throughProbation
-	if clock.Reached(on.Until.Time) {
+	// If it ran out while no updater looked, pods that are failing now still count for a while.
+	watched, over := throughProbation, clock.Reached(on.Until.Time)
+	unseen := over && on.Until.Time.Before(f.World.FreshSince) && !clock.Reached(f.World.FreshSince.Add(f.Config.ReplacementTimeout))
+	if over && !unseen {
 		watched = untilStarted
 		if f.SeesAllPods() && !startUnproven(*f) {
 			return model.Event{Kind: model.ProbationEnded}, true
@@ -28,7 +30,7 @@ func watchProbation(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		return model.Event{}, false
 	}
 	for _, p := range f.Pods {
-		if !onProbation(*f, *on, p) || watched == untilStarted && !restartedSince(p, on.Since.Time) {
+		if !onProbation(*f, *on, p) || unseen && f.Healthy(p) || watched == untilStarted && !restartedSince(p, on.Since.Time) {
 			continue
 		}
 		s := lateSuspect(f, *on, p, clock)
