@@ -51,7 +51,19 @@ func records(t *task, set settings) {
 	stored := countRecords(t, s)
 	t.must(scenario.Expect(stored == len(all), "%d of %d workloads have a record", stored, len(all)))
 	settle(t, in.updater.Process)
-	first := in.updater.API.Seen(func(r fault.Request) bool { return write(r) && strings.Contains(r.Path, "/namespaces/team-") })
+	ofWorkload := func(r fault.Request) bool { return write(r) && strings.Contains(r.Path, "/namespaces/team-") }
+	first := in.updater.API.Seen(ofWorkload)
+
+	firstPeak := usage(t, in.updater.Process).PeakRSS
+
+	// The baseline has written nothing either.
+	t.Logf("starting another updater")
+	in.updater.Kill()
+	began = time.Now()
+	start(in.updater, unpaced)
+	awaitRecords(t, s, began)
+	settle(t, in.updater.Process)
+	again := len(in.updater.API.Seen(ofWorkload)) - len(first)
 
 	t.Logf("leaving them alone for %v", set.quiet)
 	since := time.Now()
@@ -60,7 +72,9 @@ func records(t *task, set settings) {
 
 	table(fmt.Sprintf("%d idle records", len(all)), "Measure", "With records", "Without", "Added", "Goal")
 	alone(fmt.Sprintf("Seconds for the first writes, with `%s`", unpaced), first[len(first)-1].At.Sub(first[0].At).Seconds(), goal{})
+	alone("Updater's peak RSS through the first writes, MiB", mebibytes(firstPeak), goal{})
 	alone("First writes for each workload", float64(len(first))/float64(len(all)), atMost(1))
+	alone("Writes of them by a new updater", float64(again), atMost(0))
 	alone(fmt.Sprintf("Writes beyond Leases in %v, both servers", set.quiet), idle, atMost(0))
 	added := func(measure string, with, without int64) {
 		more := mebibytes(with - without)

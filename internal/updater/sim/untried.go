@@ -21,8 +21,9 @@ type sizeBook struct {
 	raised  []raise
 	// written has each container of the templates that people have deployed.
 	written v1alpha1.Size
-	// wellSince is since when each Ready pod has been so at its size. The first pods have no entry.
-	wellSince map[types.UID]time.Time
+	// wellSince is since when each Ready pod has been so at its size, and firstWell leaves its relapses out.
+	// The first pods have no entry.
+	wellSince, firstWell map[types.UID]time.Time
 	untried   []reach
 	// attempts counts the offers that were stored, and the canaries that were resized.
 	attempts int
@@ -67,8 +68,13 @@ func (w *workload) defaulted(c v1alpha1.ContainerSize) v1alpha1.ContainerSize {
 // credit notes the size of a pod that has been Ready for a soak.
 func (w *workload) credit(p *pods.Pod) {
 	book := &w.history.sizes
+	since := book.wellSince[p.UID]
+	if p != w.pod(p.UID) {
+		// It is from a cache that has yet to show what has happened since.
+		since = book.firstWell[p.UID]
+	}
 	// Stored times lose their fractions.
-	if !serving(p) || w.s.now.Sub(book.wellSince[p.UID]) < w.s.cfg.Policy.CanarySoak-time.Second {
+	if !serving(p) || w.s.now.Sub(since) < w.s.cfg.Policy.CanarySoak-time.Second {
 		return
 	}
 	for _, c := range p.Size {
@@ -82,6 +88,12 @@ func (*checker) edited(w *workload, before, after *pods.Pod) {
 	w.credit(before)
 	if after.Ready && (!before.Ready || !slices.Equal(before.Size, after.Size)) {
 		model.Put(&w.history.sizes.wellSince, after.UID, w.s.now)
+		if _, known := w.history.sizes.firstWell[after.UID]; !known || !slices.Equal(before.Size, after.Size) {
+			model.Put(&w.history.sizes.firstWell, after.UID, w.s.now)
+		}
+	}
+	if !after.Ready && !slices.Equal(before.Size, after.Size) {
+		model.Put(&w.history.sizes.firstWell, after.UID, w.s.now)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/annotations"
+	"github.com/vpa-breaker/vpa-breaker/internal/shared/record"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/ledger"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
@@ -67,7 +68,7 @@ type Engine struct {
 	agenda          agenda
 	workloads       map[types.NamespacedName]*workload
 	// resting holds the idle workloads, which are not among those, and what is stored of each, or nil.
-	resting map[types.NamespacedName]*v1alpha1.Status
+	resting map[types.NamespacedName]*record.Rest
 	firsts  firstWrites
 	// calm holds the workloads that a small move of their recommendation leaves as they are.
 	calm    map[types.NamespacedName]*decide.Calm
@@ -105,16 +106,16 @@ func New(cfg Config, source Source, report Reporter, records []Record, vpas []ty
 	e := &Engine{
 		cfg: cfg, source: source, report: report,
 		workloads: map[types.NamespacedName]*workload{},
-		resting:   map[types.NamespacedName]*v1alpha1.Status{},
+		resting:   map[types.NamespacedName]*record.Rest{},
 		calm:      map[types.NamespacedName]*decide.Calm{},
 		slotless:  map[string]int{},
 		world:     model.World{FreshSince: now},
 	}
-	for _, record := range records {
-		if record.Key != cfg.Cluster && model.AtRest(record.Status) && record.Damage+record.Misplaced == "" {
-			e.resting[record.Key] = new(record.Status)
+	for _, r := range records {
+		if r.Key != cfg.Cluster && model.AtRest(r.Status) && r.Damage+r.Misplaced == "" {
+			e.resting[r.Key] = record.RestOf(r.Status)
 		} else {
-			e.load(record, now)
+			e.load(r, now)
 		}
 	}
 	shrinking := ledger.Shrinking(*e.cluster.state.Stored.DeepCopy())
@@ -168,7 +169,7 @@ func (e *Engine) workload(key types.NamespacedName) *workload {
 		return &e.cluster
 	}
 	if e.workloads[key] == nil {
-		stored := ptr.Deref(e.resting[key], v1alpha1.Status{})
+		stored := ptr.Deref(e.resting[key], record.Rest{}).Status()
 		e.workloads[key] = &workload{state: model.State{Stored: stored}, saved: stored}
 		delete(e.resting, key)
 	}
@@ -317,7 +318,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if decision.Idle && !w.active && w.damage == "" && w.misplaced == "" {
 		delete(e.workloads, key)
 		if e.resting[key] = nil; w.saved.Format != 0 {
-			e.resting[key] = new(w.saved)
+			e.resting[key] = record.RestOf(w.saved)
 		}
 	}
 	return nil

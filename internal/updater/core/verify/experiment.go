@@ -46,9 +46,9 @@ func watchExperiment(f *model.Facts, clock *model.Clock) (model.Event, bool) {
 		return model.Event{Kind: model.SizeConvicted}, true
 	}
 	sig := signalOf(b.Cause)
-	// Pods that have found room after all are no evidence against their size.
+	// Pods that have come up after all, and stayed so, are no evidence against their size.
 	gone := witnesses == nil && !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool {
-		return model.TemplateOf(p) == experiment.Template && (sig == nil || !sig.growth || !f.Healthy(p))
+		return model.TemplateOf(p) == experiment.Template && (!f.Healthy(p) || !clock.Reached(p.ReadySince.Add(max(soak, f.Config.ReplacementTimeout))))
 	})
 	switch plain := sig != nil && !sig.common && !sig.growth && !byCheck(*f); {
 	case gone && f.Stored.Disruptions == nil && f.Missing() == 0 && !plain:
