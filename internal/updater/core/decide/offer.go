@@ -31,14 +31,14 @@ func nextPod(f model.Facts, due []model.Candidate) (model.Candidate, bool) {
 	if f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || f.Tripped() || f.Target.Set() {
 		return model.Candidate{}, false
 	}
-	like := pods.Pod{Shape: pods.Shape{Size: f.Approved()}, Scheduled: true}
+	like := pods.Pod{Shape: pods.Shape{Size: f.Approved()}}
 	for _, p := range f.Pods {
 		if p.Live() && f.Groups[p.Owner.UID].Desired > 0 && f.Policies.PutsLast(p.Labels) == nil && (like.UID == "" || p.Created.After(like.Created)) {
 			like = *p
 		}
 	}
 	like.Size = f.AtApproved(like.Shape).Expected
-	like.Spec = like.Size
+	like.Spec, like.Scheduled = like.Size, true
 	v := f.Judge.Verdict(like.Shape)
 	c := model.Candidate{Change: model.Change{Pod: &like, Method: v1alpha1.MethodEvict, Size: offered(f, v.Expected)}, Role: v1alpha1.RoleCanary, Untried: true}
 	c.Replaces = true

@@ -180,8 +180,9 @@ func (f Facts) pass(s *v1alpha1.Status, d v1alpha1.Disruption, size v1alpha1.Siz
 	if f.TestsMismatch(d) {
 		s.Doubt = nil
 	}
-	// Another pod may have been harmed meanwhile, or a person have asked us to stop.
-	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
+	// Another pod may have been harmed meanwhile, or a person have raised the template or asked us to stop.
+	raised := s.Approved != nil && d.At.Before(&s.Approved.Since) && sizing.Grows(d.From, s.Approved.Size, sizing.Rounding)
+	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && !raised && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
 		s.Approved.OutOfRatio = s.Approved.OutOfRatio && sizing.Same(s.Approved.Size, size)
 		f.approve(s, size)
 	}

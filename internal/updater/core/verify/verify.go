@@ -161,7 +161,7 @@ func awaitCache(f model.Facts, d *model.Progress) {
 		d.Ask = d.Reached(d.CheckedAt.Add(model.CallTimeout))
 	default:
 		d.Ask = d.AskedAt.Before(d.DoneAt) && d.Reached(d.DoneAt.Add(f.Config.StaleAfter/2)) || d.Reached(d.CheckedAt.Add(model.CallTimeout))
-		d.Missed = d.Reached(d.DoneAt.Add(f.Config.StaleAfter)) && (d.Generation == 0 || p.Generation == d.Generation)
+		d.Missed = d.Reached(d.DoneAt.Add(f.Config.StaleAfter)) && !d.AskedAt.Before(d.DoneAt) && (d.Generation == 0 || p.Generation == d.Generation)
 	}
 }
 
