@@ -167,12 +167,13 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 		i, book.untried = len(book.untried), append(book.untried, reach{size: size})
 	}
 	r := &book.untried[i]
-	// An offer to a seat repeats, and a seat holds one pod at a time.
+		// An offer that repeats may reach another pod once the last has gone.
 	place := pod.UID
-	if o := w.s.store[w.key].Status.Offer; o != nil && o.Repeats && o.Seat != "" && pod.Attempt == o.Attempt {
-		place = types.UID(fmt.Sprint(pod.Identity, "/", o.Attempt))
+	other := func(p *pods.Pod) bool { return p.UID != pod.UID && p.Attempt == pod.Attempt && p.Live() }
+	if o := w.s.store[w.key].Status.Offer; o != nil && o.Repeats && pod.Attempt == o.Attempt && !slices.ContainsFunc(w.pods, other) {
+		place = types.UID(fmt.Sprint("attempt ", o.Attempt))
 	}
-	if !slices.Contains(r.pods, place) {
+if !slices.Contains(r.pods, place) {
 		r.pods = append(r.pods, place)
 	}
 	if len(r.pods) > w.s.webhooks*book.attempts {
