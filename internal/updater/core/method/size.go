@@ -45,8 +45,8 @@ const forgivenTrips = 1
 // wrongSize blames a replacement at once if no webhook has touched it. Otherwise
 // the webhook may know a recommendation that we have not seen yet, or never will.
 func wrongSize(f model.Facts, d *model.Progress, p *pods.Pod) {
-	if d.Role == v1alpha1.RoleCanary && p.Has(f.Approved()) && (f.Stored.Rollback != nil && !f.Probes(d.Disruption) || p.GivenApproved && f.Forbids(d.Disruption)) {
-		// Another pod has failed first, or a person keeps the size, so there is nothing left to try.
+	if d.Role == v1alpha1.RoleCanary && p.Has(f.Approved()) && (f.Stored.Rollback != nil && !f.Probes(d.Disruption) || p.GivenApproved && (f.Forbids(d.Disruption) || f.Overtaken(d.Disruption))) {
+		// Another pod has failed first, or a person keeps or has raised the size, so there is nothing left to try.
 		d.Outcome = model.Abandoned
 		return
 	}

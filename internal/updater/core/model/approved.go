@@ -59,6 +59,12 @@ func (f Facts) ShrinksAgain(size v1alpha1.Size) bool {
 	return sizing.Same(tried, approved) || sizing.Shrinks(tried, size, sizing.Significant)
 }
 
+// Overtaken reports whether the approved size has been raised above a canary's since that began.
+func (f Facts) Overtaken(d v1alpha1.Disruption) bool {
+	a := f.Stored.Approved
+	return d.Role == v1alpha1.RoleCanary && a != nil && d.At.Before(&a.Since) && sizing.Grows(d.From, a.Size, sizing.Rounding) && sizing.Shrinks(a.Size, Latest(d), sizing.Rounding)
+}
+
 // Offers reports whether the webhook gives a candidate's replacement its size.
 func (f Facts) Offers(c Candidate) bool {
 	if !c.Untried || !c.Replaces {

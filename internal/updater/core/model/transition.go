@@ -103,7 +103,7 @@ func (f Facts) after(e Event) *v1alpha1.Status {
 		}
 	case Raised:
 		// A cut of it waits, and nothing takes it back.
-		s.Approved = &e.Approved
+		s.Approved, s.Offer = &e.Approved, nil
 		s.Probation = f.probationFrom(s.Probation, e.Approved.Size, now)
 		s.Probation.From, s.Probation.To = sizing.Larger(s.Probation.From, e.Approved.Size), e.Approved.Size
 	case Offered:
@@ -136,8 +136,8 @@ func (f Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since me
 
 // probationAfter is that for a disruption whose pod has turned Ready.
 func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1alpha1.Probation {
-	if !f.Config.On(GuardProbation) || f.Config.Probation <= 0 {
-		return p
+	if !f.Config.On(GuardProbation) || f.Config.Probation <= 0 || f.Overtaken(d) {
+ return p
 	}
 	from := d.From
 	if !sizing.Same(f.Approved(), Admitted(d)) {
@@ -181,8 +181,8 @@ func (f Facts) pass(s *v1alpha1.Status, d v1alpha1.Disruption, size v1alpha1.Siz
 		s.Doubt = nil
 	}
 	// Another pod may have been harmed meanwhile, or a person have raised the template or asked us to stop.
-	raised := s.Approved != nil && d.At.Before(&s.Approved.Since) && sizing.Grows(d.From, s.Approved.Size, sizing.Rounding)
-	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && !raised && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
+	
+	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && !f.Overtaken(d) && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
 		s.Approved.OutOfRatio = s.Approved.OutOfRatio && sizing.Same(s.Approved.Size, size)
 		f.approve(s, size)
 	}
