@@ -3,6 +3,8 @@ package scenario
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +47,8 @@ func (w *Workload) RecommendEach(targets map[string]Size) {
 	s.T.Helper()
 	w.CreateVPA()
 	var recommendation vpav1.RecommendedPodResources
-	for name, target := range targets {
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		target := targets[name]
 		recommendation.ContainerRecommendations = append(recommendation.ContainerRecommendations, vpav1.RecommendedContainerResources{
 			ContainerName: name, Target: target.List(), UncappedTarget: target.List(), LowerBound: target.percent(90), UpperBound: target.percent(125),
 		})

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/audit"
@@ -141,23 +139,12 @@ func (w *Workload) SecondVPA(name string) *Workload {
 // Recommend writes a recommendation as a recommender would, with bounds of 90% and 125%.
 // It is for the first container, and for any others named.
 func (w *Workload) Recommend(target Size, others ...string) {
-	s := w.s
-	s.T.Helper()
-	w.CreateVPA()
-	var recommendation vpav1.RecommendedPodResources
-	for _, name := range append([]string{Container}, others...) {
-		recommendation.ContainerRecommendations = append(recommendation.ContainerRecommendations, vpav1.RecommendedContainerResources{
-			ContainerName: name, Target: target.List(), UncappedTarget: target.List(), LowerBound: target.percent(90), UpperBound: target.percent(125),
-		})
+	w.s.T.Helper()
+	targets := map[string]Size{Container: target}
+	for _, name := range others {
+		targets[name] = target
 	}
-	status, err := json.Marshal(vpav1.VerticalPodAutoscalerStatus{
-		Recommendation: &recommendation,
-		Conditions:     []vpav1.VerticalPodAutoscalerCondition{{Type: vpav1.RecommendationProvided, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}},
-	})
-	s.Must(err)
-	_, err = s.Cluster.VPAs.AutoscalingV1().VerticalPodAutoscalers(w.Namespace).
-		Patch(s.T.Context(), w.vpa.Name, types.MergePatchType, fmt.Appendf(nil, `{"status":%s}`, status), metav1.PatchOptions{}, "status")
-	s.Must(err)
+	w.RecommendEach(targets)
 }
 
 // Annotate sets an annotation on the VPA, or removes it if value is empty.

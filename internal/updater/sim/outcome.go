@@ -117,7 +117,10 @@ func (w *workload) withinBounds(p *pods.Pod) bool {
 // converge requires every workload to get its size, and all state but that size and its history to be forgotten.
 func (s *Sim) converge() {
 	s.lossy, s.deadly = 0, 0
-	s.run(8 * time.Hour)
+	s.run(4 * time.Hour)
+	// A recommendation that wobbles can drift out of its own bounds for ever.
+	s.wobbly = false
+	s.run(4 * time.Hour)
 	for _, w := range s.workloads {
 		if !w.converged() {
 			s.failf("%s has not converged", w.key.Name)
