@@ -20,16 +20,17 @@ type inbox struct {
 	mail map[types.NamespacedName]news
 }
 
-// news is what has changed of one workload. The zero value says that only its recommendation has.
+// news is what has changed of one workload.
 type news struct {
-	other bool
+	// moved is its recommendation, and other anything but that and its record.
+	moved, other bool
 	// record is set if that has changed.
 	record *engine.Record
 }
 
 func newInbox() *inbox { return &inbox{ready: make(chan struct{}, 1)} }
 
-func (i *inbox) moved(key types.NamespacedName) { i.post(key, news{}) }
+func (i *inbox) moved(key types.NamespacedName) { i.post(key, news{moved: true}) }
 func (i *inbox) wake(key types.NamespacedName)  { i.post(key, news{other: true}) }
 func (i *inbox) notice(record *engine.Record)   { i.post(record.Key, news{record: record}) }
 
@@ -40,7 +41,7 @@ func (i *inbox) post(key types.NamespacedName, n news) {
 		return
 	}
 	old := i.mail[key]
-	i.mail[key] = news{other: n.other || old.other, record: cmp.Or(n.record, old.record)}
+	i.mail[key] = news{moved: n.moved || old.moved, other: n.other || old.other, record: cmp.Or(n.record, old.record)}
 	select {
 	case i.ready <- struct{}{}:
 	default:

@@ -127,12 +127,14 @@ func (u *updater) resume(ctx context.Context, objects *store.Store) (*engine.Eng
 
 func (u *updater) deliver(e *engine.Engine) {
 	for key, news := range u.inbox.take() {
-		switch {
-		case news.record != nil:
+		// The echo of our own write wakes nothing, so it must not hide what came with it.
+		if news.record != nil {
 			e.Notice(*news.record, time.Now())
+		}
+		switch {
 		case news.other:
 			e.Wake(key)
-		default:
+		case news.moved:
 			e.Moved(key, u.Owners.Recommendation(key), time.Now())
 		}
 	}

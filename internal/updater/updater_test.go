@@ -37,7 +37,7 @@ func TestInboxHoldsTheLatestRecordOfEachWorkload(t *testing.T) {
 	if len(i.ready) != 1 {
 		t.Error("the loop is not told of the mail")
 	}
-	if mail := i.take(); len(mail) != 2 || mail[web].record != latest || mail[db] != (news{other: true}) {
+	if mail := i.take(); len(mail) != 2 || mail[web].record != latest || mail[db] != (news{moved: true, other: true}) {
 		t.Errorf("got %v", mail)
 	}
 	if mail := i.take(); len(mail) > 0 {

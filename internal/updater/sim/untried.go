@@ -24,7 +24,7 @@ type sizeBook struct {
 	// wellSince is since when each Ready pod has been so at its size, and firstWell leaves its relapses out.
 	// The first pods have no entry.
 	wellSince, firstWell map[types.UID]time.Time
-	untried   []reach
+	untried              []reach
 	// attempts counts the offers that were stored, and the canaries that were resized.
 	attempts int
 }
@@ -167,13 +167,13 @@ func (c *checker) sized(w *workload, pod *pods.Pod, size v1alpha1.Size) {
 		i, book.untried = len(book.untried), append(book.untried, reach{size: size})
 	}
 	r := &book.untried[i]
-		// An offer that repeats may reach another pod once the last has gone.
+	// An offer that repeats may reach another pod once the last has gone.
 	place := pod.UID
 	other := func(p *pods.Pod) bool { return p.UID != pod.UID && p.Attempt == pod.Attempt && p.Live() }
 	if o := w.s.store[w.key].Status.Offer; o != nil && o.Repeats && pod.Attempt == o.Attempt && !slices.ContainsFunc(w.pods, other) {
 		place = types.UID(fmt.Sprint("attempt ", o.Attempt))
 	}
-if !slices.Contains(r.pods, place) {
+	if !slices.Contains(r.pods, place) {
 		r.pods = append(r.pods, place)
 	}
 	if len(r.pods) > w.s.webhooks*book.attempts {

@@ -137,7 +137,7 @@ func (f Facts) probationFrom(p *v1alpha1.Probation, from v1alpha1.Size, since me
 // probationAfter is that for a disruption whose pod has turned Ready.
 func (f Facts) probationAfter(p *v1alpha1.Probation, d v1alpha1.Disruption) *v1alpha1.Probation {
 	if !f.Config.On(GuardProbation) || f.Config.Probation <= 0 || f.Overtaken(d) {
- return p
+		return p
 	}
 	from := d.From
 	if !sizing.Same(f.Approved(), Admitted(d)) {
@@ -181,7 +181,7 @@ func (f Facts) pass(s *v1alpha1.Status, d v1alpha1.Disruption, size v1alpha1.Siz
 		s.Doubt = nil
 	}
 	// Another pod may have been harmed meanwhile, or a person have raised the template or asked us to stop.
-	
+
 	if d.Role == v1alpha1.RoleCanary && s.Approved != nil && !f.Overtaken(d) && (s.Rollback == nil || f.Probes(d)) && !f.Forbids(d) && !f.Mistake().Set() {
 		s.Approved.OutOfRatio = s.Approved.OutOfRatio && sizing.Same(s.Approved.Size, size)
 		f.approve(s, size)
