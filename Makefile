@@ -1,4 +1,4 @@
-# docs/development.md describes these targets and their settings.
+# `make help` lists these targets. docs/development.md says more about the tests.
 
 OLDEST_KUBERNETES := 1.30.3
 # The tests that need the resize subresource, which came with Kubernetes 1.33.
