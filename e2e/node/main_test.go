@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// All scenarios share the node's two emulated cores. A -parallel flag overrides this.
-	if err := flag.Set("test.parallel", "7"); err != nil {
+	if err := flag.Set("test.parallel", "4"); err != nil {
 		log.Fatal(err)
 	}
 	if err := os.Setenv("E2E_PATIENCE", cmp.Or(os.Getenv("E2E_PATIENCE"), "6m")); err != nil {
