@@ -41,12 +41,31 @@ type Verdict struct {
 // Judge applies one version of a VPA. A workload's pods come in few shapes, so
 // it works each out once. It is not safe for concurrent use.
 type Judge struct {
-	in     sizing.Inputs
-	terms  Terms
-	shapes []pods.Shape
-	known  []Verdict
+	in       sizing.Inputs
+	terms    Terms
+	verdicts byShape
+	// drafts are the verdicts before the terms. They are the costly part, so judges of the same inputs share them.
+	drafts *byShape
 	// exact and bounded are the last that were made of it.
 	exact, bounded *Judge
+}
+
+// draft is a verdict on a shape. One that is final is subject to no terms.
+type draft struct {
+	Verdict
+	shape pods.Shape
+	final bool
+}
+
+type byShape []draft
+
+func (known *byShape) get(shape pods.Shape, work func(pods.Shape) (_ Verdict, final bool)) draft {
+	if i := slices.IndexFunc(*known, func(d draft) bool { return shape.Equal(d.shape) }); i >= 0 {
+		return (*known)[i]
+	}
+	v, final := work(shape)
+	*known = append(*known, draft{v, shape, final})
+	return (*known)[len(*known)-1]
 }
 
 // Terms is what makes a proposal of a recommendation.
@@ -62,13 +81,15 @@ type Terms struct {
 
 // NewJudge returns a judge for a VPA and its namespace's LimitRanges.
 func NewJudge(vpa *vpav1.VerticalPodAutoscaler, limits sizing.Limits) *Judge {
-	return &Judge{in: sizing.Inputs{VPA: vpa, Limits: limits}}
+	return newJudge(sizing.Inputs{VPA: vpa, Limits: limits})
 }
+
+func newJudge(in sizing.Inputs) *Judge { return &Judge{in: in, drafts: new(byShape)} }
 
 // Exactly returns a judge that expects a size in place of the recommendation. Any pod at another is due.
 func (j *Judge) Exactly(size v1alpha1.Size) *Judge {
 	if j.exact == nil || !slices.Equal(j.exact.in.Approved.Size, size) {
-		j.exact = &Judge{in: sizing.Inputs{VPA: j.in.VPA, Limits: j.in.Limits, Approved: &v1alpha1.Approved{Size: size}}}
+		j.exact = newJudge(sizing.Inputs{VPA: j.in.VPA, Limits: j.in.Limits, Approved: &v1alpha1.Approved{Size: size}})
 	}
 	return j.exact
 }
@@ -76,7 +97,10 @@ func (j *Judge) Exactly(size v1alpha1.Size) *Judge {
 // Within returns a judge that expects the proposal.
 func (j *Judge) Within(terms Terms) *Judge {
 	if j.bounded == nil || !j.bounded.terms.equal(terms) {
-		j.bounded = &Judge{in: sizing.Inputs{VPA: terms.Apply(j.in.VPA), Limits: j.in.Limits}, terms: terms}
+		j.bounded = NewJudge(terms.Apply(j.in.VPA), j.in.Limits)
+		if j.bounded.terms = terms; j.bounded.in == j.in {
+			j.bounded.drafts = j.drafts
+		}
 	}
 	return j.bounded
 }
@@ -87,12 +111,10 @@ func (t Terms) equal(o Terms) bool {
 
 // Verdict judges a shape.
 func (j *Judge) Verdict(shape pods.Shape) Verdict {
-	if i := slices.IndexFunc(j.shapes, shape.Equal); i >= 0 {
-		return j.known[i]
+	if d := j.drafts.get(shape, j.draft); d.final {
+		return d.Verdict
 	}
-	v := j.judge(shape)
-	j.shapes, j.known = append(j.shapes, shape), append(j.known, v)
-	return v
+	return j.verdicts.get(shape, j.onTerms).Verdict
 }
 
 // When returns the time from which a pod is due, or false if time alone will
@@ -120,44 +142,46 @@ func (j *Judge) resizes() bool {
 	return mode == vpav1.UpdateModeInPlace || mode == vpav1.UpdateModeInPlaceOrRecreate
 }
 
-func (j *Judge) judge(shape pods.Shape) Verdict {
+func (j *Judge) draft(shape pods.Shape) (_ Verdict, final bool) {
 	unchanged, vpa := Verdict{Expected: shape.Size, Permitted: true}, j.in.VPA
 	switch exact := j.in.Approved; {
 	case exact == nil && vpa.Status.Recommendation == nil:
-		return unchanged
+		return unchanged, true
 	// Nearly every pod has the approved size, and nothing that could make that invalid.
 	case exact != nil && slices.Equal(exact.Size, shape.Size) && j.in.Limits == sizing.Limits{} && shape.Own == nil && shape.Frame == nil:
-		return Verdict{Expected: shape.Size, Permitted: true}
+		return unchanged, true
 	}
 	pod := skeleton(shape)
 	// The webhook admits a pod that it cannot size unchanged, so expect just that.
 	expected, sized, err := apply(pod, shape.Size, j.in)
 	if err != nil {
-		return unchanged
+		return unchanged, true
 	}
 	if j.in.Approved != nil {
 		v := Verdict{Expected: j.unsetToo(expected), Permitted: true}
 		v.Changes = !sizing.Same(shape.Size, v.Expected)
 		v.Priority.OutsideRecommendedRange = v.Changes
-		return v
+		return v, true
 	}
 	capped, _, err := j.in.Processor().Apply(vpa, pod)
 	if err != nil {
-		return unchanged
+		return unchanged, true
 	}
 	sized.Amend(capped)
-	valid := func(size v1alpha1.Size) bool {
-		return sizing.Valid(skeleton(pods.Shape{Size: size, Unobserved: shape.Unobserved, Own: shape.Own, Frame: shape.Frame}), j.in.Limits)
-	}
 	// A pod's LimitRange scales all containers alike, even one that should go the other way.
-	if free := j.in; free.Limits.Pod != nil {
+	if free, valid := j.in, j.validFor(shape); free.Limits.Pod != nil {
 		free.Limits.Pod = nil
 		if wanted, _, err := apply(pod, shape.Size, free); err == nil && sizing.Strays(shape.Size, wanted, expected) && valid(shape.Size) {
 			expected = sizing.Partway(shape.Size, wanted, valid)
 		}
 	}
-	v := Verdict{Expected: expected, Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck}
-	if size := sizing.InRatio(vpa, shape.Size, expected, j.terms.Template, j.terms.OutOfRatio); !slices.Equal(size, expected) && valid(size) {
+	return Verdict{Expected: expected, Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck, Priority: priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)}, false
+}
+
+func (j *Judge) onTerms(shape pods.Shape) (_ Verdict, final bool) {
+	v, valid := j.drafts.get(shape, j.draft).Verdict, j.validFor(shape)
+	expected := v.Expected
+	if size := sizing.InRatio(j.in.VPA, shape.Size, expected, j.terms.Template, j.terms.OutOfRatio); !slices.Equal(size, expected) && valid(size) {
 		v.Expected = size
 	}
 	outOfRatio := !sizing.Near(expected, v.Expected, sizing.Significant)
@@ -166,10 +190,17 @@ func (j *Judge) judge(shape pods.Shape) Verdict {
 		v.Expected = sizing.InClass(shape.Size, v.Expected)
 	}
 	v.Changes = !sizing.Same(shape.Size, v.Expected)
-	v.Priority = priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)
 	// The recommendation's bounds know nothing of limits.
 	v.Priority.OutsideRecommendedRange = v.Priority.OutsideRecommendedRange || outOfRatio && !sizing.Near(expected, v.Expected, sizing.Significant)
-	return v
+	return v, true
+}
+
+// validFor returns the test of whether the API server would accept a pod of a shape at another size.
+func (j *Judge) validFor(shape pods.Shape) func(v1alpha1.Size) bool {
+	return func(size v1alpha1.Size) bool {
+		shape.Size = size
+		return sizing.Valid(skeleton(shape), j.in.Limits)
+	}
 }
 
 // hold keeps a size's limits to their floors. Where a LimitRange forbids that, the resource stays as it was.
@@ -262,5 +293,5 @@ func (j *Judge) Granted(shape pods.Shape, container string, request v1alpha1.Byt
 	in.VPA.Status.Recommendation = &vpav1.RecommendedPodResources{ContainerRecommendations: []vpav1.RecommendedContainerResources{
 		{ContainerName: container, Target: sizing.List(v1alpha1.Resources{Memory: request})},
 	}}
-	return sizing.AmountOf((&Judge{in: in}).judge(shape).Expected, container, corev1.ResourceMemory)
+	return sizing.AmountOf(newJudge(in).Verdict(shape).Expected, container, corev1.ResourceMemory)
 }
