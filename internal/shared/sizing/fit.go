@@ -65,7 +65,7 @@ func (r *Result) fit(pod *corev1.Pod, rules rules) {
 		s.dials = append(s.dials, dial{given: s.read(&pod.Spec.Containers[i].Resources, nil, nil), wanted: wanted[i], movable: movable, scales: scales})
 	}
 	found, ok := s.nearest()
-	if !ok {
+	if !ok && s.own.request != unset {
 		// A pod that only a newer API server accepts must come from one.
 		s.liftsLimit = true
 		found, ok = s.nearest()

@@ -173,11 +173,12 @@ func (r *rules) podBreaks(containers []pair) (short, over rule) {
 	if r.liftsLimit && whole.limit != unset {
 		whole.limit = max(whole.limit, r.own.request)
 	}
+	room := r.own.request.or(r.own.limit)
 	if sum.request == 0 {
 		// From Kubernetes 1.37 this default is filled in after the webhook has seen the pod.
-		whole.request = r.own.request.or(r.own.limit).or(0)
+		whole.request = room.or(0)
 	}
-	if room := r.own.request.or(r.own.limit); room != unset && sum.request > room {
+	if room != unset && sum.request > room {
 		return r.pod.short(whole), "the pod's own resources allow no more"
 	}
 	return r.pod.short(whole), r.pod.over(whole)

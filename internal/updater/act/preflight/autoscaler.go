@@ -49,9 +49,11 @@ func untriedKinds(pod *corev1.Pod, nodes []*node) map[string]string {
 	affinity := ptr.Deref(ptr.Deref(pod.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
 	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
 		for _, e := range term.MatchExpressions {
+			if e.Operator != corev1.NodeSelectorOpIn || !slices.Contains(oneSize, e.Key) {
+				continue
+			}
 			for _, value := range e.Values {
-				runs := slices.ContainsFunc(nodes, func(n *node) bool { return n.labels[e.Key] == value })
-				if e.Operator == corev1.NodeSelectorOpIn && slices.Contains(oneSize, e.Key) && !runs {
+				if !slices.ContainsFunc(nodes, func(n *node) bool { return n.labels[e.Key] == value }) {
 					kinds[e.Key] = value
 				}
 			}

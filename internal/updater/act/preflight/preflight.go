@@ -134,10 +134,12 @@ func (b *batch) proveEviction(ctx context.Context, change model.Change) (model.P
 	case err != nil:
 		return b.refused(ctx, proof, err)
 	}
-	if proof.Trial, proof.SpreadOver = pods.Trim(trial), spreadOver(trial, spread.CountsDetached); !change.Uncounted {
+	countsOldPod := spread.CountsDetached
+	if !change.Uncounted {
 		// Whatever its selector says, the old pod would not get the label.
-		proof.SpreadOver = spreadOver(trial, spread.Hard)
+		countsOldPod = spread.Hard
 	}
+	proof.Trial, proof.SpreadOver = pods.Trim(trial), spreadOver(trial, countsOldPod)
 	if err := b.place(ctx, &proof, trial); err != nil {
 		return proof, err
 	}
