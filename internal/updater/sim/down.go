@@ -204,9 +204,9 @@ func (s *Sim) excuseLoneSuspects() {
 	}
 }
 
-// victims is the scheduler's events.
-func (w *workload) victims(uid types.UID, _ time.Time) []types.NamespacedName {
-	if p := w.pod(uid); p == nil || !p.Nominated {
+// victims is the scheduler's events, which date from when a pod got its node.
+func (w *workload) victims(uid types.UID, since time.Time) []types.NamespacedName {
+	if p := w.pod(uid); p == nil || !p.Nominated || p.Started.Before(since) {
 		return nil
 	}
 	return []types.NamespacedName{{Namespace: "elsewhere", Name: "victim"}}
