@@ -14,17 +14,18 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// These run alone, since they are timed and the node has one emulated CPU.
+// The rescues run alone, since they are timed and the node's cores are emulated.
 
 func TestRescueOfAProgramWhoseNeedTriples(t *testing.T) {
 	for name, replicas := range map[string]int{"SingleReplica": 1, "TwoReplicas": 2} {
 		t.Run(name, func(t *testing.T) {
 			s := scenario.WithRealNode(t)
+			// The first start builds the programs, which must not count toward the peak.
+			s.Start("--probation=3s", "--canary-soak=2s", "--admission-controller-status-lease-timeout=1m", "--in-place-skip-disruption-budget")
 			// It holds 48Mi, and from that moment on three times as much.
-			peak := time.Now().Add(45 * time.Second)
+			peak := time.Now().Add(75 * time.Second)
 			web := s.Deployment("web", scenario.OnRealNode(), scenario.Replicas(replicas), scenario.Requests(scenario.Size{CPU: roomy.CPU, Memory: "96Mi"}),
 				scenario.MemoryLimit(), inPlace, scenario.Acting(kubelet.Behaviour{Uses: "48Mi", TriplesAt: peak}))
-			s.Start("--probation=3s", "--canary-soak=2s", "--admission-controller-status-lease-timeout=1m", "--in-place-skip-disruption-budget")
 			web.Recommend(roomy)
 			web.Reaches(roomy, 0)
 			s.Eventually(func() error { return expect(web.Breaker().Probation == nil, "it is on probation") })
