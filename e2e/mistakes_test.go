@@ -206,22 +206,17 @@ func TestStatusAndExplainGiveOneAnswer(t *testing.T) {
 	s.Eventually(func() error { return expect(hungry.Breaker().Rollback != nil, "no rollback is stored") })
 
 	type answer struct{ VPA, State, Reason, Activity, Detail string }
-	// The pods crash on between two commands, so the answers are compared at a moment when they hold still.
-	s.Eventually(func() error {
-		var status struct{ Workloads []answer }
-		s.Must(json.Unmarshal([]byte(mustKubectl(s, "vpa-breaker status -o json"+system, 0)), &status))
-		var all []string
-		for _, listed := range status.Workloads {
-			var explained answer
-			s.Must(json.Unmarshal([]byte(mustKubectl(s, "vpa-breaker explain -o json "+listed.VPA+system, 0)), &explained))
-			if explained != listed {
-				return fmt.Errorf("status says %+v, and explain %+v", listed, explained)
-			}
-			all = append(all, listed.VPA+" "+listed.State+" "+listed.Activity)
-		}
-		const want = "done Closed AtRecommendation, hungry Open PodsDown, initial Closed NewPodsOnly, off Closed Off, single Waiting HeldBack, young Closed NoRecommendation"
-		return expect(strings.Join(all, ", ") == want, "status says %q", all)
-	})
+	var status struct{ Workloads []answer }
+	s.Must(json.Unmarshal([]byte(mustKubectl(s, "vpa-breaker status -o json"+system, 0)), &status))
+	var all []string
+	for _, listed := range status.Workloads {
+		var explained answer
+		s.Must(json.Unmarshal([]byte(mustKubectl(s, "vpa-breaker explain -o json "+listed.VPA+system, 0)), &explained))
+		s.Must(expect(explained == listed, "status says %+v, and explain %+v", listed, explained))
+		all = append(all, listed.VPA+" "+listed.State+" "+listed.Activity)
+	}
+	const want = "done Closed AtRecommendation, hungry Open PodsDown, initial Closed NewPodsOnly, off Closed Off, single Waiting HeldBack, young Closed NoRecommendation"
+	s.Must(expect(strings.Join(all, ", ") == want, "status says %q", all))
 	mustKubectl(s, "vpa-breaker status"+system, 0, "hungry Open Paused PodsDown", "the VPA is paused; 2 of 2 pods are down")
 
 	mustKubectl(s, "vpa-breaker history deploy/hungry", 0, "Evict RolledBack OOMKilled: container app of pod hungry-")

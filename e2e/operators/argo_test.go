@@ -89,8 +89,11 @@ func TestOnePodOfARolloutTriesASizeAndTheRestFollowItsPromotion(t *testing.T) {
 
 			// At rest it is updated as a Deployment is.
 			larger := scenario.Size{CPU: "1", Memory: "1Gi"}
+			total := web.Evictions() + web.Replicas
 			web.Recommend(larger)
-			web.Reaches(larger, c.preview-1+web.Replicas)
+			web.Reaches(larger, total)
+			s.Eventually(web.EvictedAtLeast(total))
+			s.Throughout(scenario.Glance, web.EvictedAtMost(total))
 			s.NeverTripped()
 		})
 	}

@@ -216,6 +216,7 @@ func TestARollbackFollowsItsTemplateUpAndDown(t *testing.T) {
 
 func TestWhichPreemptionsAreTheSizes(t *testing.T) {
 	var at time.Time
+	resizedByHand := func(p *pods.Pod) { p.Size, p.Spec, p.Generation = large, large, 2 }
 	grow := func(f *fixture) {
 		f.recommend(large)
 		f.VPA.Spec.UpdatePolicy = &vpav1.PodUpdatePolicy{UpdateMode: new(vpav1.UpdateModeInPlaceOrRecreate)}
@@ -227,10 +228,12 @@ func TestWhichPreemptionsAreTheSizes(t *testing.T) {
 		given func(*fixture)
 		want  string
 	}{
-		"a pod that has grown":             {func(f *fixture) { f.arrive(large, "") }, "PreemptedOthers, rolled back"},
-		"one that grew in place since":     {func(f *fixture) { at = f.now.Add(-time.Hour); grow(f) }, ""},
-		"one whose resize waits for room":  {func(f *fixture) { grow(f); at = f.now }, "PreemptedOthers, rolled back"},
-		"one that a new leader finds well": {func(f *fixture) { f.arrive(large, "").Ready = true; f.last.State = model.State{} }, ""},
+		"a pod that has grown":                {func(f *fixture) { f.arrive(large, "") }, "PreemptedOthers, rolled back"},
+		"one that grew in place since":        {func(f *fixture) { at = f.now.Add(-time.Hour); grow(f) }, ""},
+		"one that is edited after its start":  {func(f *fixture) { at = f.now.Add(-time.Hour); f.arrive(large, "").Generation = 2 }, "PreemptedOthers, rolled back"},
+		"one that a person has resized since": {func(f *fixture) { at = f.now.Add(-time.Hour); f.recommend(large); f.edit(resizedByHand, 0) }, ""},
+		"one whose resize waits for room":     {func(f *fixture) { grow(f); at = f.now }, "PreemptedOthers, rolled back"},
+		"one that a new leader finds well":    {func(f *fixture) { f.arrive(large, "").Ready = true; f.last.State = model.State{} }, ""},
 	} {
 		f := settled()
 		at = f.now
