@@ -10,6 +10,7 @@ import (
 	vpautil "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/utils/vpa"
 
 	"github.com/vpa-breaker/vpa-breaker/internal/shared/sizing"
+	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/decide"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/model"
 	"github.com/vpa-breaker/vpa-breaker/internal/updater/core/pods"
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
@@ -23,7 +24,8 @@ func evicts(vpa *vpav1.VerticalPodAutoscaler) bool {
 func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, stored *v1alpha1.Status) {
 	name := nameOf(w.VPA)
 
-	d.examinePods(w, stored)
+	f := model.NewFacts(new(model.Defaults()), &model.Snapshot{Workload: *w}, model.State{Stored: *stored}, time.Now())
+	d.examinePods(f)
 	// The record names the requests that our updater keeps.
 	if conflict := w.Conflict(); conflict.Set() && (stored.Approved == nil || stored.Approved.Scaled == nil) {
 		d.add(warning, string(conflict.Reason), name, "%s", conflict.Message)
@@ -61,24 +63,23 @@ func (d *diagnosis) examine(ctx context.Context, c *cluster, w *model.Workload, 
 			d.add(untested, "DryRun", name, "%s", result.Failure.Message)
 		}
 		for i := range result.Proofs {
-			d.weigh(w, &result.Proofs[i])
+			d.weigh(f, result.Proofs[i])
 		}
 	}
 }
 
 // examinePods keeps a workload whose pods are down, or capped, from passing in silence.
-func (d *diagnosis) examinePods(w *model.Workload, stored *v1alpha1.Status) {
-	f := model.NewFacts(new(model.Defaults()), &model.Snapshot{Workload: *w}, model.State{Stored: *stored}, time.Now())
+func (d *diagnosis) examinePods(f model.Facts) {
 	if down := whatIsDown(f); down != "" {
-		d.add(warning, v1alpha1.ConditionPodsDown, nameOf(w.VPA), "%s", join(down, model.DownBy(*stored).Message))
+		d.add(warning, v1alpha1.ConditionPodsDown, nameOf(f.VPA), "%s", join(down, model.DownBy(f.Stored).Message))
 	}
 	if why := whatCaps(f); why != "" {
-		d.add(warning, string(capped), nameOf(w.VPA), "%s", why)
+		d.add(warning, string(capped), nameOf(f.VPA), "%s", why)
 	}
 }
 
-func (d *diagnosis) weigh(w *model.Workload, proof *model.Proof) {
-	name := nameOf(w.VPA)
+func (d *diagnosis) weigh(f model.Facts, proof model.Proof) {
+	name := nameOf(f.VPA)
 	if proof.Skipped {
 		d.add(untested, "DryRun", name, "you may not create pods in this namespace, not even as a dry run")
 		return
@@ -95,14 +96,14 @@ func (d *diagnosis) weigh(w *model.Workload, proof *model.Proof) {
 	if !trial.Sized {
 		cause = "no VPA webhook answered"
 	}
-	switch v := w.Judge.Verdict(pods.Shape{Size: trial.Given(proof.Size), Own: trial.Own, Frame: trial.Frame}); {
+	switch v := f.Recommended(pods.Shape{Size: trial.Given(proof.Size), Own: trial.Own, Frame: trial.Frame}); {
 	case v.Priority.OutsideRecommendedRange && v.Permitted:
 		d.add(unsafe, "EvictionLoop", name, "evictions would loop: a replacement gets %s and is due again, because %s", sizing.Describe(trial.Size), cause)
 	case !trial.Sized && len(proof.Quotas) == 0:
 		d.add(warning, "NoWebhook", name, "%s; evictions will loop once the recommendation moves", cause)
 	}
-	if proof.Misfit != "" && !proof.NodesGrow {
-		d.add(unsafe, string(v1alpha1.ReasonNoNodeFits), name, "%s", proof.WhyNoFit(w.VPA))
+	if hold := decide.Misfit(f, model.Candidate{Change: proof.Change, Cost: model.Cost{Replaces: true}}, proof); hold.Set() {
+		d.add(unsafe, string(hold.Reason), name, "%s", hold.Message)
 	}
 	for _, q := range proof.Quotas {
 		if q.Growth > q.Left {

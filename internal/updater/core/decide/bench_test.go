@@ -20,6 +20,6 @@ func BenchmarkStepOfAnIdleWorkload(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		f.Judge = due.NewJudge(f.VPA, sizing.Limits{})
-		CalmAfter(&f.Snapshot, Step(&f.cfg, &f.Snapshot, state, model.Result{}, f.now))
+		CalmAfter(f.Snapshot, Step(&f.cfg, &f.Snapshot, state, model.Result{}, f.now))
 	}
 }

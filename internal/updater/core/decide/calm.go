@@ -25,7 +25,7 @@ type Calm struct {
 const CalmFor = 15 * time.Minute
 
 // CalmAfter returns nil unless a step has left a workload with nothing to do and nothing to wait for.
-func CalmAfter(snap *model.Snapshot, d Decision) *Calm {
+func CalmAfter(snap model.Snapshot, d Decision) *Calm {
 	rest := d.State.Stored
 	rest.Probation, rest.Recent = nil, nil
 	switch {

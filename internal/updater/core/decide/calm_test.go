@@ -66,7 +66,7 @@ func TestAStepWouldChangeNothingForAMoveThatIsAbsorbed(t *testing.T) {
 		recommend(1)
 		f.step(0, model.Result{})
 		before := *f.step(time.Minute, model.Result{})
-		calm := CalmAfter(&f.Snapshot, before)
+		calm := CalmAfter(f.Snapshot, before)
 
 		absorbs := calm.Absorbs(f.cfg, recommend(1+rng.IntN(14)))
 		if absorbed[absorbs]++; !absorbs {

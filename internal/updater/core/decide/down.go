@@ -36,13 +36,14 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 			down.Pods, down.Hold = down.Pods+n, cmp.Or(down.Hold, inTheWay)
 		}
 	}
+	waiting := 0
 	for _, p := range f.Pods {
 		switch container, killed := f.DownForMemory(p, clock); {
 		case killed && !f.Lacking(p, container):
 			add(1, cmp.Or(r.inTheWay, stillInTheWay(f, r), outdated(f, p, container)))
 		case f.DisruptionOf(p.UID) != nil:
 		case killed && r.inTheWay.Reason == v1alpha1.ReasonReplacementFailing:
-			// It waits for a sibling's replacement to find a node, and that decides.
+			waiting++
 		case killed:
 			add(1, cmp.Or(untouchable(f, p), r.inTheWay, stillInTheWay(f, r)))
 		case harmed(f, p, clock):
@@ -50,6 +51,10 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 		case rescuedInVain(f, p, clock):
 			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and less memory has been OOM-killed", p.Name, sizing.Describe(p.Size)))
 		}
+	}
+	// They are not evicted until another pod finds a node.
+	if p := f.Unplaced(); waiting > 0 && p != nil && noNodeCame(f, p, clock) {
+		add(waiting, model.Hold{Reason: v1alpha1.ReasonNoNodeFits, Message: r.inTheWay.Message})
 	}
 	if b.Cause == v1alpha1.ReasonNoReplacement && f.Stored.Disruptions == nil {
 		add(f.Missing(), model.Hold{Reason: b.Cause, Message: b.Message})
@@ -98,8 +103,12 @@ func rescuedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 	}
 	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleRescue && d.Replacement == p.UID })
 	allDown := f.Serving(p.Owner.UID) == 0 && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
-	// A node may be on its way.
-	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && f.TimedOut(p.Created.Add(f.Config.ReplacementTimeout/2), clock)
+	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && noNodeCame(f, p, clock)
+}
+
+// noNodeCame reports whether a pod has waited for longer than an autoscaler takes.
+func noNodeCame(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
+	return f.TimedOut(p.Created.Add(f.Config.ReplacementTimeout/2), clock)
 }
 
 // untouchable returns what forbids any change of a pod.

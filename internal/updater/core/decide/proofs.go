@@ -110,7 +110,7 @@ func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 			return missed
 		case f.Purpose.Rescues() && trial.Attempt == 0 && !sizing.GainsMemory(given, c.Size, sizing.Rounding):
 			// A later webhook may give it more.
-			return misfit(f, c, proof)
+			return Misfit(f, c, proof)
 		case f.Purpose == model.Rollback, f.Purpose.Rescues(), c.Untried && trial.GivenApproved, c.Replaces && !c.Untried && trial.Attempt != 0,
 			!trial.GivenApproved && f.Steers(c) && sizing.Same(given, f.Recommended(c.Pod.Shape).Expected):
 			missed.Message += ": the webhook does not apply the approved size"
@@ -130,11 +130,12 @@ func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 	case proof.Crowded != "" && f.Purpose != model.Rollback && !c.Rescues() && !c.Free():
 		return model.Hold{Reason: v1alpha1.ReasonNoNodeFits, Message: proof.Crowded}
 	default:
-		return misfit(f, c, proof)
+		return Misfit(f, c, proof)
 	}
 }
 
-func misfit(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
+// Misfit returns the hold of a size that no node takes, unless the pod may wait for a larger one.
+func Misfit(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 	if proof.Misfit == "" || proof.NodesGrow && mayWaitForANode(f, c) {
 		return model.Hold{}
 	}
@@ -144,15 +145,16 @@ func misfit(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 // mayWaitForANode reports whether a pod can be spared for the guess that an autoscaler adds a larger
 // node. The last one that serves cannot, and after a wrong guess no other until the longest wait is over.
 func mayWaitForANode(f model.Facts, c model.Candidate) bool {
-	switch {
-	case f.Purpose != model.Update && f.Purpose != model.Probe && f.Purpose != model.Await:
-		return false
+	// An offer is for a pod to come, of which this one is only the likeness.
+	switch down := !c.Pod.Ready && f.Purpose != model.Await; {
+	case f.Purpose == model.Rollback, f.Purpose.Rescues():
+		return down && c.Replaces
 	case c.Adds, !c.Replaces:
 		return true
 	default:
 		b := f.Stored.Breaker
 		wrong := b.Cause == v1alpha1.ReasonUnschedulable && f.Now.Sub(b.OpenedAt.Time) < f.Config.ProbeMax
-		return !wrong && (!c.Pod.Ready || c.Pod.RunsOnce || f.Serving(c.Pod.Owner.UID) > 1)
+		return !wrong && (down || c.Pod.RunsOnce || f.Serving(c.Pod.Owner.UID) > 1)
 	}
 }
 

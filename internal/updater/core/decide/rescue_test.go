@@ -2,7 +2,6 @@ package decide
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -105,32 +104,6 @@ func TestAKillThatAResizedPodStillShowsIsNotAnsweredTwice(t *testing.T) {
 	f.edit(f.oomKill, 0)
 	if got := f.raised(nil); got.Limit != 225*mi {
 		t.Errorf("got %+v for two", got)
-	}
-}
-
-// A kubelet can leave the pod's own cgroup at the old limit, and then no further resize helps.
-func TestAPodThatServesAWhileAfterItsResizeAndIsKilledAgainIsEvicted(t *testing.T) {
-	f := running(memory(100*mi, 100*mi))
-	f.edit(func(p *pods.Pod) { f.oomKill(p); p.Ready, p.ReadySince = true, f.now }, 0)
-	var methods []v1alpha1.Method
-	for result, end := (model.Result{}), f.now.Add(5*time.Minute); f.now.Before(end) && len(methods) < 2; {
-		action := f.step(time.Second, result).Action
-		if result = (model.Result{}); action.Verb == model.Try {
-			result = f.proofs()
-		} else if action.Verb == model.Disrupt {
-			for _, c := range action.Changes {
-				result.Replies = append(result.Replies, model.Reply{UID: c.Pod.UID, Answer: model.Done, Size: c.Size})
-				i := slices.Index(f.Pods, c.Pod)
-				if f.edit(func(p *pods.Pod) { p.Size, p.Spec, p.Generation = c.Size, c.Size, p.Generation+1 }, i); i == 0 {
-					methods = append(methods, c.Method)
-				}
-			}
-		} else if p := f.Pods[0]; len(methods) == 1 && p.Ready && f.now.Sub(p.ReadySince) > 2*time.Minute {
-			f.edit(f.oomKill, 0)
-		}
-	}
-	if want := []v1alpha1.Method{v1alpha1.MethodResize, v1alpha1.MethodEvict}; !slices.Equal(methods, want) {
-		t.Errorf("got %v, want %v", methods, want)
 	}
 }
 

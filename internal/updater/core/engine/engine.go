@@ -317,7 +317,7 @@ func (e *Engine) step(key types.NamespacedName, w *workload, now time.Time) *Job
 	if job.Save != nil || job.Action.Verb != model.Nothing {
 		return job
 	}
-	if calm := decide.CalmAfter(&snapshot, decision); calm != nil {
+	if calm := decide.CalmAfter(snapshot, decision); calm != nil {
 		e.calm[key] = calm
 	}
 	// Most workloads are idle most of the time, and then only what is stored is kept.

@@ -24,7 +24,7 @@ func withinBudgets(f model.Facts, candidates []model.Candidate) Verdict {
 		}
 		b := budgets[0]
 		if _, known := left[b]; !known {
-			left[b] = allowedBy(f, b)
+			left[b] = allowedBy(f, *b)
 		}
 		switch {
 		case len(budgets) > 1:
@@ -39,14 +39,14 @@ func withinBudgets(f model.Facts, candidates []model.Candidate) Verdict {
 			left[b]--
 			return model.Hold{}
 		default:
-			return whyOverBudget(f, b, p)
+			return whyOverBudget(f, *b, p)
 		}
 	})
 }
 
 // allowedBy bounds a budget's status by what the pod cache shows. The status
 // trails, and for a resize no API server makes up for that.
-func allowedBy(f model.Facts, b *model.Budget) int {
+func allowedBy(f model.Facts, b model.Budget) int {
 	selected, down := 0, 0
 	for _, p := range f.Pods {
 		if !p.Live() || !b.Selector.Matches(p.Labels) {
@@ -64,7 +64,7 @@ func allowedBy(f model.Facts, b *model.Budget) int {
 	return min(b.Allowed, max(b.ExpectedHealthy, selected)-b.DesiredHealthy-down)
 }
 
-func whyOverBudget(f model.Facts, b *model.Budget, p *pods.Pod) model.Hold {
+func whyOverBudget(f model.Facts, b model.Budget, p *pods.Pod) model.Hold {
 	// While a pod is being replaced, a budget's numbers are in flux.
 	steady := b.Current && b.Allowed == 0 && len(f.Stored.Disruptions) == 0
 	surges := f.Surges() && f.WhyNoSurge(p) == "" && b.DesiredHealthy <= max(b.ExpectedHealthy, f.Groups[p.Owner.UID].Desired)

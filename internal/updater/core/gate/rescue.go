@@ -43,10 +43,8 @@ func admissionWorks(f model.Facts, candidates []model.Candidate) Verdict {
 
 // noRoom is set while a pod at the approved size finds no node.
 func noRoom(f model.Facts) model.Hold {
-	for _, p := range f.Pods {
-		if p.Live() && !p.Scheduled && !p.Down().Unjudged && !p.Nominated && p.Has(f.Approved()) {
-			return model.Holdf(v1alpha1.ReasonReplacementFailing, "no node has room for pod %s at %s, so no other is evicted", p.Name, sizing.Describe(p.Size))
-		}
+	if p := f.Unplaced(); p != nil {
+		return model.Holdf(v1alpha1.ReasonReplacementFailing, "no node has room for pod %s at %s, so no other is evicted", p.Name, sizing.Describe(p.Size))
 	}
 	return model.Hold{}
 }

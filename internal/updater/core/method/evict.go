@@ -45,7 +45,9 @@ func (evict) Shown(v1alpha1.Disruption, *pods.Pod) bool { return false }
 func (evict) Adds() bool                                { return false }
 func (evict) Conclude(*model.Facts, *model.Progress)    {}
 
-func (evict) Undo(model.Facts, *model.Progress, *pods.Pod) (*model.Change, bool) { return nil, true }
+func (evict) Undo(model.Facts, model.Progress, *pods.Pod, *model.Clock) (*model.Change, bool) {
+	return nil, true
+}
 
 func (evict) Begin(f model.Facts, d *v1alpha1.Disruption, _ *pods.Pod) {
 	d.Deadline = metav1.NewTime(f.Now.Add(model.Grace(*d) + f.Config.ReplacementTimeout))

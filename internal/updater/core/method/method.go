@@ -36,7 +36,7 @@ type Method interface {
 	Conclude(f *model.Facts, d *model.Progress)
 	// Undo returns the change that takes that back, if one is needed, and whether all
 	// is over. A change that was completed is undone by a rollback.
-	Undo(f model.Facts, d *model.Progress, p *pods.Pod) (change *model.Change, over bool)
+	Undo(f model.Facts, d model.Progress, p *pods.Pod, clock *model.Clock) (change *model.Change, over bool)
 	// Claim is what the disruption takes of the ledger until its pod is Ready.
 	Claim(f model.Facts, d v1alpha1.Disruption, clock *model.Clock) ledger.Claim
 }

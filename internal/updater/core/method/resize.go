@@ -76,7 +76,7 @@ func guarded(f model.Facts, p *pods.Pod) bool {
 
 // MayReplace reports whether nothing is known to stand against the eviction of a pod that is down.
 func MayReplace(f model.Facts, p *pods.Pod) bool {
-	return f.Mode != vpav1.UpdateModeInPlace && !guarded(f, p) && !f.Groups[p.Owner.UID].Fragile && !f.AwaitsLowerPod(p.Owner.UID, p.Name) &&
+	return f.Mode != vpav1.UpdateModeInPlace && !guarded(f, p) && !f.Groups[p.Owner.UID].Fragile && !f.AwaitsLowerPod(p.Owner.UID, p.Name) && f.Unplaced() == nil &&
 		!f.AdmissionFailed() && f.Grant.Reason.State() != v1alpha1.StateOpen && !f.Memory.Failed[model.TrialKey{Purpose: model.RescueByEviction}].Hold.Set()
 }
 
@@ -139,7 +139,7 @@ func (resize) Conclude(f *model.Facts, d *model.Progress) {
 }
 
 // Undo keeps the kubelet from making the resize later, when nobody verifies it.
-func (resize) Undo(_ model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
+func (resize) Undo(_ model.Facts, d model.Progress, p *pods.Pod, _ *model.Clock) (*model.Change, bool) {
 	if sizing.Same(p.Spec, d.From) {
 		return nil, true
 	}

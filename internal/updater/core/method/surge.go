@@ -159,10 +159,10 @@ func retire(f *model.Facts, d *model.Progress, old *pods.Pod) {
 }
 
 // Undo is over once the ReplicaSet has its pod back, and has removed one for it.
-func (surge) Undo(f model.Facts, d *model.Progress, p *pods.Pod) (*model.Change, bool) {
+func (surge) Undo(f model.Facts, d model.Progress, p *pods.Pod, clock *model.Clock) (*model.Change, bool) {
 	replacement := f.Pod(d.Replacement)
 	if p.Detached() {
 		return &model.Change{Pod: p, Method: d.Method, Size: p.Size, Replacement: replacement, Why: d.UndoneFor}, false
 	}
-	return nil, replacement == nil || !replacement.Live() || d.Reached(d.UndoneAt.Add(model.CallTimeout))
+	return nil, replacement == nil || !replacement.Live() || clock.Reached(d.UndoneAt.Add(model.CallTimeout))
 }

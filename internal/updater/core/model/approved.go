@@ -29,6 +29,16 @@ func (f Facts) AtApproved(shape pods.Shape) due.Verdict {
 	return f.Snapshot.Judge.Exactly(f.Approved()).Verdict(shape)
 }
 
+// Unplaced returns a pod at the approved size for which the scheduler finds no node, or nil.
+func (f Facts) Unplaced() *pods.Pod {
+	for _, p := range f.Pods {
+		if p.Live() && !p.Scheduled && !p.Down().Unjudged && !p.Nominated && p.Has(f.Approved()) {
+			return p
+		}
+	}
+	return nil
+}
+
 // Proposal judges a pod of a shape that has the approved size. Its Expected is what a canary would try.
 func (f Facts) Proposal(shape pods.Shape) due.Verdict {
 	shape.Size = f.AtApproved(shape).Expected

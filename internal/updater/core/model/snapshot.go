@@ -101,12 +101,12 @@ type Budget struct {
 }
 
 // SparesUnready reports whether a pod that is not Ready may be evicted whatever the budget allows.
-func (b *Budget) SparesUnready() bool {
+func (b Budget) SparesUnready() bool {
 	return b.AlwaysAllowUnready || b.DesiredHealthy > 0 && b.Healthy >= b.DesiredHealthy
 }
 
 // NeverAllows reports whether the budget needs every pod of a group at full strength.
-func (b *Budget) NeverAllows(g Group) bool {
+func (b Budget) NeverAllows(g Group) bool {
 	return b.Fault != "" || b.Current && b.ExpectedHealthy > 0 && b.DesiredHealthy >= b.ExpectedHealthy && b.ExpectedHealthy >= g.Desired
 }
 

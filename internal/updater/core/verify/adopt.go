@@ -15,7 +15,7 @@ import (
 )
 
 // adopted returns the disruption that makes a canary of a pod which we did not cause, or nil.
-func adopted(f model.Facts) *v1alpha1.Disruption {
+func adopted(f model.Facts) []v1alpha1.Disruption {
 	if f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || !f.Config.On(model.GuardVerification) {
 		return nil
 	}
@@ -25,7 +25,7 @@ func adopted(f model.Facts) *v1alpha1.Disruption {
 		return nil
 	}
 	p, offer := f.Pods[i], ptr.Deref(f.Stored.Offer, v1alpha1.Offer{})
-	d := &v1alpha1.Disruption{
+	d := v1alpha1.Disruption{
 		Method: v1alpha1.MethodAdopt, Role: v1alpha1.RoleCanary, At: metav1.NewTime(f.Now), Phase: v1alpha1.PhaseStarting,
 		// No old pod has this UID.
 		UID: "before-" + p.UID, Pod: p.Name, Replacement: p.UID, OwnerUID: p.Owner.UID, Seat: p.Identity, Revision: p.Revision,
@@ -45,7 +45,7 @@ func adopted(f model.Facts) *v1alpha1.Disruption {
 		// All that it has done, it did at this size.
 		d.Attempt = p.Created.UnixMilli()
 	}
-	return d
+	return []v1alpha1.Disruption{d}
 }
 
 func triesASize(f model.Facts, p *pods.Pod) bool {

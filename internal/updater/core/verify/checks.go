@@ -17,18 +17,18 @@ import (
 const mostPods = 100
 
 // planSurvey returns the run of the policies' checks that is due, or nil. soaked is the
-// canary that waits for one.
-func planSurvey(f *model.Facts, soaked *model.Progress, clock *model.Clock) *model.Survey {
+// canary that waits for one, if any.
+func planSurvey(f *model.Facts, soaked model.Progress, clock *model.Clock) *model.Survey {
 	checks, m := f.Policies.Checks(), &f.Memory.Checked
 	hasCanary := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleCanary })
 	var s *model.Survey
 	switch on := f.Stored.Probation; {
 	case checks == nil:
 	// A pod that is resized keeps its name, and so its data from the old size.
-	case soaked != nil && soaked.Subject.Generation > 1 && !clock.Reached(soaked.ReadyAt.Add(policy.Reach(checks))):
+	case soaked.Soaked && soaked.Subject.Generation > 1 && !clock.Reached(soaked.ReadyAt.Add(policy.Reach(checks))):
 		return nil
-	case soaked != nil:
-		s = surveyOf(*f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, oldPod(*soaked), soaked.At.Time)
+	case soaked.Soaked:
+		s = surveyOf(*f, model.AfterSoak, []*pods.Pod{soaked.Subject}, soaked.From, oldPod(soaked), soaked.At.Time)
 	case hasCanary:
 		return nil
 	case byCheck(*f):

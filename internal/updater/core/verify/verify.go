@@ -41,15 +41,15 @@ func Run(f model.Facts) (model.State, Findings) {
 	return run(f, canary)
 }
 
-func run(f model.Facts, canary *v1alpha1.Disruption) (model.State, Findings) {
+func run(f model.Facts, canary []v1alpha1.Disruption) (model.State, Findings) {
 	f.State = f.Clone()
 	found := Findings{Clock: f.Clock()}
 	if canary != nil {
-		f.Stored.Disruptions = append(f.Stored.Disruptions, *canary)
+		f.Stored.Disruptions = append(f.Stored.Disruptions, canary...)
 		f.Take(model.Event{Kind: model.Offered})
 	}
 	var ended []types.UID
-	var soaked *model.Progress
+	var soaked model.Progress
 	for i := range f.Stored.Disruptions {
 		d := model.Progress{Disruption: f.Stored.Disruptions[i], Clock: f.Clock()}
 		d.Track = f.Memory.Tracks[d.UID]
@@ -60,7 +60,7 @@ func run(f model.Facts, canary *v1alpha1.Disruption) (model.State, Findings) {
 		}
 		found.note(f, d)
 		if d.Soaked && d.Outcome == "" {
-			soaked = &d
+			soaked = d
 		}
 		f.Stored.Disruptions[i] = d.Disruption
 		model.Put(&f.Memory.Tracks, d.UID, d.Track)
@@ -179,7 +179,7 @@ func (found *Findings) undo(f model.Facts, d *model.Progress) bool {
 	if p == nil || !p.Live() || d.Final {
 		return !f.TargetHidden()
 	}
-	change, over := method.Of(d.Method).Undo(f, d, p)
+	change, over := method.Of(d.Method).Undo(f, *d, p, &d.Clock)
 	if change != nil && d.Reached(d.UndoneAt.Add(model.CallTimeout)) {
 		found.Undos = append(found.Undos, *change)
 	}
