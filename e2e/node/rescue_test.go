@@ -14,7 +14,7 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// The rescues run alone, since they are timed and the node's cores are emulated.
+// These run alone, since they are timed and a busy node reports an exit late.
 
 func TestRescueOfAProgramWhoseNeedTriples(t *testing.T) {
 	for name, replicas := range map[string]int{"SingleReplica": 1, "TwoReplicas": 2} {
@@ -66,7 +66,7 @@ func TestRescueOfAProgramThatLeaksStopsAndPages(t *testing.T) {
 }
 
 func TestACanaryThatExitsOnceHasNotPassed(t *testing.T) {
-	s := begin(t)
+	s := scenario.WithRealNode(t)
 	web := s.Deployment("web", scenario.OnRealNode(), scenario.Replicas(3), scenario.Requests(roomy), scenario.MemoryLimit(),
 		scenario.Acting(kubelet.Behaviour{Failure: kubelet.CrashOnce, FailBelow: need, FailAfter: 2 * time.Second}))
 	s.Start("--canary-soak=10s", "--breaker-backoff-initial=1h", "--breaker-backoff-max=1h", "--admission-controller-status-lease-timeout=1m")
