@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/scenario"
@@ -137,6 +138,30 @@ func TestGrowthOfADaemonSetOnFullNodesPreemptsNobody(t *testing.T) {
 	refusedFor(s, agent, v1alpha1.ReasonNoNodeFits)
 	s.Eventually(agent.Admits(small))
 	s.Must(expect(tenants.Untouched() == 3, "a tenant was preempted"))
+}
+
+func TestGrowthThatPreemptsPlaceholdersIsNoHarm(t *testing.T) {
+	s := begin(t)
+	s.AddNodes(2, size("1", "8Gi"))
+	s.Apply(fmt.Sprintf("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: %s}, value: -10}", s.Namespace))
+	agent := s.DaemonSet("agent", scenario.Replicas(2), scenario.OnOwnNodes())
+	spare := s.Deployment("spare", scenario.Replicas(1), scenario.OnOwnNodes(), scenario.Requests(size("800m", "128Mi")),
+		scenario.Pod(func(p *corev1.PodTemplateSpec) { p.Spec.PriorityClassName = s.Namespace }))
+	// The other node gets one that has no controller.
+	pods, bare := s.Cluster.Client.CoreV1().Pods(s.Namespace), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "bare"}, Spec: spare.Pods()[0].Spec}
+	bare.Spec.NodeName = ""
+	_, err := pods.Create(t.Context(), bare, metav1.CreateOptions{})
+	s.Must(err)
+	s.Eventually(func() error {
+		bare, err = pods.Get(t.Context(), "bare", metav1.GetOptions{})
+		return cmp.Or(err, expect(bare.Spec.NodeName != "", "it has no node"))
+	})
+	s.Start("--preflight-node-fit=false")
+
+	agent.Recommend(large)
+
+	agent.Updated(large)
+	s.NeverTripped()
 }
 
 func TestGrowthThatPreemptsStopsAtTheFirstNode(t *testing.T) {

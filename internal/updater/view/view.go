@@ -78,7 +78,7 @@ type View struct {
 	hpas       *watch.Cache[hpa]
 
 	preemptions *watch.Cache[preemption]
-	// expended holds the UIDs of the last expendable pods that were deleted.
+	// expended holds the UIDs of the last expendable pods that the cache does not: they were deleted, or have no controller.
 	expended *lru.Cache
 }
 
@@ -113,6 +113,9 @@ func New(ctx context.Context, group *watch.Group, client *watch.Client, cfg Conf
 				cfg.SeePod(in)
 			}
 			if metav1.GetControllerOfNoCopy(in) == nil {
+				if pods.Expendable(in) {
+					v.expended.Add(in.UID, nil)
+				}
 				return nil
 			}
 			p, before := pods.Trim(in), v.Pod(in.Namespace, in.Name)

@@ -70,7 +70,7 @@ type Pod struct {
 	DoNotDisrupt         bool
 	// RunsOnce means that its containers are not always restarted, so that it can succeed.
 	RunsOnce bool
-	// Expendable means that its priority is negative: it is there to be preempted.
+	// Expendable means that it is there to be preempted.
 	Expendable bool
 	// RestartsForCPU and RestartsForMemory say which resizes restart a container.
 	RestartsForCPU, RestartsForMemory bool

@@ -49,7 +49,7 @@ func Trim(in *corev1.Pod) *Pod {
 		Scheduled:    in.Spec.NodeName != "",
 		Terminating:  in.DeletionTimestamp != nil,
 		RunsOnce:     in.Spec.RestartPolicy == corev1.RestartPolicyNever || in.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
-		Expendable:   ptr.Deref(in.Spec.Priority, 0) < 0,
+		Expendable:   Expendable(in),
 		Nominated:    in.Status.NominatedNodeName != "",
 		Rejected:     strings.HasPrefix(in.Status.Reason, "OutOf"),
 	}
@@ -75,6 +75,9 @@ func Trim(in *corev1.Pod) *Pod {
 	p.readDown(in)
 	return p
 }
+
+// Expendable reports whether a pod's priority is negative: it is there to be preempted.
+func Expendable(in *corev1.Pod) bool { return ptr.Deref(in.Spec.Priority, 0) < 0 }
 
 // shared lets pods that were read close together share one copy of a string.
 func shared[T ~string](s T) T { return T(unique.Make(string(s)).Value()) }
