@@ -80,7 +80,7 @@ test-release: ## Check the images, a release and go install; it compiles for two
 sim: ## Run the simulation on 100,000 seeds
 	GOGC=800 go test -timeout 2h ./internal/updater/sim -run '^TestSeeds$$' -seeds 100000
 
-soak: ## Churn and kill on a real control plane; DURATION=20m, SEED=n
+soak: ## Churn and kill on a real control plane; DURATION=20m, SEED=n, SOAK_FLAGS=-updater-flags=...
 	$(E2E) -v -timeout 0 -tags slow -run '^TestSoak$$' ./e2e/soak $(if $(DURATION),-duration=$(DURATION)) $(if $(SEED),-seed=$(SEED)) $(SOAK_FLAGS)
 
 soak-healthy: ## Churn with healthy sizes, and fail on any alarm; DURATION=20m, SEED=n

@@ -48,8 +48,8 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 			add(1, cmp.Or(untouchable(f, p), r.inTheWay, stillInTheWay(f, r)))
 		case harmed(f, p, clock):
 			add(1, cmp.Or(untouchable(f, p), gate.RollbackForbidden(f), rollbackHeld(f, d)))
-		case rescuedInVain(f, p, clock):
-			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and less memory has been OOM-killed", p.Name, sizing.Describe(p.Size)))
+		case mendedInVain(f, p, clock):
+			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and a smaller size has failed", p.Name, sizing.Describe(p.Size)))
 		}
 	}
 	// They are not evicted until another pod finds a node.
@@ -96,12 +96,14 @@ func harmed(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 	return model.Alarmed(f.Stored) || f.Untouchable() && clock.Reached(f.Stored.Breaker.OpenedAt.Add(f.Config.ReplacementTimeout))
 }
 
-// rescuedInVain reports whether a pod finds no node at a raised size, and stands for one that served. A mere scale-up is not ours.
-func rescuedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
-	if !p.Live() || p.Scheduled || p.Down().Unjudged || !p.Has(f.Approved()) {
+// mendedInVain reports whether a pod finds no node after a rescue or a rollback, and stands for one that served. A mere scale-up is not ours.
+func mendedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
+	if !f.FindsNoNode(p) {
 		return false
 	}
-	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool { return d.Role == v1alpha1.RoleRescue && d.Replacement == p.UID })
+	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
+		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && p.Down().Crowded)
+	})
 	allDown := f.Serving(p.Owner.UID) == 0 && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
 	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && noNodeCame(f, p, clock)
 }

@@ -104,6 +104,18 @@ func TestPodsThatServeAWhileAfterTheirResizeAndAreKilledAgain(t *testing.T) {
 	}
 }
 
+func TestTheLastPodKeepsItsNodeWhileASmallerOneFindsNone(t *testing.T) {
+	f := running(memory(100*mi, 100*mi))
+	f.edit(f.staysKilled, 0, 1)
+	f.on(nodes{}, 15*time.Second)
+	f.edit(f.staysKilled, 0, 1)
+	f.on(nodes{full: true}, 15*time.Second)
+	f.edit(f.staysKilled, 0)
+	if got := f.on(nodes{full: true}, 15*time.Minute); strings.Contains(got, "Evict") || !f.Pods[0].Scheduled || f.last.Down.Pods == 0 {
+		t.Errorf("got %q, and the page %+v", got, f.last.Down)
+	}
+}
+
 func TestAKilledPodThatWaitsBehindAScaleUpPagesInTime(t *testing.T) {
 	f, full := running(memory(100*mi, 100*mi)), nodes{full: true, amend: func(p *model.Proof) {
 		if p.Method == v1alpha1.MethodResize && !p.Pod.Ready {
@@ -117,7 +129,11 @@ func TestAKilledPodThatWaitsBehindAScaleUpPagesInTime(t *testing.T) {
 	if got := f.on(full, time.Minute); strings.Contains(got, "Evict") || f.last.Down.Pods > 0 {
 		t.Errorf("while a node may be on its way: got %q, and the page %+v", got, f.last.Down)
 	}
-	if f.on(full, f.cfg.ReplacementTimeout/2); f.last.Down.Pods != 1 || f.last.Down.Reason != v1alpha1.ReasonNoNodeFits {
+	f.on(full, f.cfg.ReplacementTimeout/2)
+	// A younger one must not put the page off.
+	f.create(full, f.approved())
+	f.Pods[1], f.Pods[3] = f.Pods[3], f.Pods[1]
+	if f.on(full, time.Second); f.last.Down.Pods != 1 || f.last.Down.Reason != v1alpha1.ReasonNoNodeFits {
 		t.Errorf("the page is %+v", f.last.Down)
 	}
 	f.edit(f.recovers, 0)
@@ -136,6 +152,23 @@ func TestARollbackAsksForTheLargerNodeThatHasGone(t *testing.T) {
 		f.on(largestNode(800*mi), time.Minute)
 		if !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Ready && sizing.MemoryBound(p.Size, "app") == 1000*mi }) {
 			t.Errorf("%s: no pod is back at its size: %+v", name, f.last.Hold)
+		}
+	}
+}
+
+func TestARollbackWhoseLargerNodeNeverComesPages(t *testing.T) {
+	f := running(memory(1000*mi, 1000*mi))
+	f.recommend(memory(200*mi, 0))
+	f.on(nodes{}, 5*time.Minute)
+	f.edit(f.staysKilled, 0)
+	full := largestNode(800 * mi)
+	full.full = true
+	if got := f.on(full, time.Minute); got != "Evict" || f.last.Down.Pods > 0 {
+		t.Errorf("while a node may be on its way: got %q, and the page %+v", got, f.last.Down)
+	}
+	for range 3 {
+		if got := f.on(full, 10*time.Minute); got != "" || f.last.Down.Reason != v1alpha1.ReasonUnschedulable {
+			t.Errorf("got %q, and the page %+v", got, f.last.Down)
 		}
 	}
 }

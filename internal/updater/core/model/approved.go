@@ -29,14 +29,23 @@ func (f Facts) AtApproved(shape pods.Shape) due.Verdict {
 	return f.Snapshot.Judge.Exactly(f.Approved()).Verdict(shape)
 }
 
-// Unplaced returns a pod at the approved size for which the scheduler finds no node, or nil.
-func (f Facts) Unplaced() *pods.Pod {
+// FindsNoNode reports whether the scheduler has refused a pod at the approved size, or has no room even for a smaller one.
+func (f Facts) FindsNoNode(p *pods.Pod) bool {
+	if !p.Live() || p.Scheduled || p.Down().Unjudged {
+		return false
+	}
+	approved := f.Approved()
+	return p.Has(approved) || p.Down().Crowded && !sizing.Grows(approved, p.Given(approved), sizing.Rounding)
+}
+
+// Unplaced returns the oldest such pod that is promised no node either, or nil.
+func (f Facts) Unplaced() (oldest *pods.Pod) {
 	for _, p := range f.Pods {
-		if p.Live() && !p.Scheduled && !p.Down().Unjudged && !p.Nominated && p.Has(f.Approved()) {
-			return p
+		if f.FindsNoNode(p) && !p.Nominated && (oldest == nil || p.Created.Before(oldest.Created)) {
+			oldest = p
 		}
 	}
-	return nil
+	return oldest
 }
 
 // Proposal judges a pod of a shape that has the approved size. Its Expected is what a canary would try.
