@@ -111,8 +111,10 @@ func weigh(f model.Facts, s suspect, j judgement, cleared bool) verdict {
 func (j judgement) harm(f model.Facts, s suspect) model.Harm {
 	h := model.Harm{Why: model.Hold{Reason: j.reason, Message: j.text}, Size: s.Size, Good: f.Survivable(j.takenBack(f.Approved(), s.Spec)), Born: s.Created}
 	if j.verdict == suspected {
+		// No pod would count as a witness after one that is dated in the future.
+		born := slices.MinFunc([]time.Time{s.Created, f.Now.Truncate(time.Second)}, time.Time.Compare)
 		h.Experiment = &v1alpha1.Experiment{
-			Template: model.TemplateOf(s.Pod), Born: metav1.NewTime(s.Created), Usual: s.usual, SpreadSeconds: int32(spread(f, s).Seconds()),
+			Template: model.TemplateOf(s.Pod), Born: metav1.NewTime(born), Usual: s.usual, SpreadSeconds: int32(spread(f, s).Seconds()),
 		}
 	}
 	return h
