@@ -185,6 +185,10 @@ func (s *Sim) outageStory() {
 			s.logf("heal %s", f)
 			s.heal(f, everywhere)
 			s.after(2*model.SecondTry, s.excuseLoneSuspects)
+			if s.updater == nil || s.now.Sub(s.electedAt) < model.CatchUp {
+				// A new leader judges only once its caches have caught up.
+				s.after(model.CatchUp+2*model.SecondTry, s.excuseLoneSuspects)
+			}
 		})
 	})
 	s.restarts(s.rng.IntN(2))

@@ -79,7 +79,7 @@ func (s *Sim) elect(skew time.Duration) {
 	}
 	p.engine = engine.New(s.cfg, source{p}, p, records, vpas, p.now())
 	s.updater = p
-	s.elections++
+	s.elections, s.electedAt = s.elections+1, s.now
 }
 
 func (p *process) now() time.Time { return p.s.now.Add(p.skew) }

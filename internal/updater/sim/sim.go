@@ -36,6 +36,7 @@ type Sim struct {
 	policies  policy.Set
 	updater   *process
 	elections int
+	electedAt time.Time
 	// webhooks is how many replicas the webhook has. With 0, the reach of untried sizes is not checked.
 	webhooks int
 
