@@ -185,10 +185,6 @@ func (s *Sim) outageStory() {
 			s.logf("heal %s", f)
 			s.heal(f, everywhere)
 			s.after(2*model.SecondTry, s.excuseLoneSuspects)
-			if s.updater == nil || s.now.Sub(s.electedAt) < model.CatchUp {
-				// A new leader judges only once its caches have caught up.
-				s.after(model.CatchUp+2*model.SecondTry, s.excuseLoneSuspects)
-			}
 		})
 	})
 	s.restarts(s.rng.IntN(2))
@@ -205,6 +201,10 @@ func (s *Sim) excuseLoneSuspects() {
 		if status.Experiment() != nil && left <= 1 && s.now.Sub(status.Breaker.OpenedAt.Time) < 2*maxSkew {
 			s.watch.calm = false
 		}
+	}
+	// "Just as" lasts until a leader has been able to judge.
+	if s.updater == nil || s.now.Sub(s.electedAt) < model.CatchUp+2*model.SecondTry {
+		s.after(model.SecondTry, s.excuseLoneSuspects)
 	}
 }
 
