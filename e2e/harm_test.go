@@ -51,10 +51,13 @@ func TestHarmThatShowsAfterTheSoakIsRolledBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
-			web := shrinkable(s, append(c.options, failsWhenSmall(c.failure, 4*time.Second))...)
+			web := shrinkable(s, c.options...)
 			s.Start(noProbe...)
-
+			// A pod that the update has not reached would rightly keep its CPU too.
 			web.Recommend(small)
+			web.Reaches(small, web.Replicas)
+
+			web.Act(kubelet.Behaviour{Failure: c.failure, FailBelow: "256Mi", FailAfter: 4 * time.Second})
 
 			back := large
 			if c.reason == v1alpha1.ReasonOOMKilled || c.reason == v1alpha1.ReasonMemoryPressure {
