@@ -104,6 +104,17 @@ func TestPodsThatServeAWhileAfterTheirResizeAndAreKilledAgain(t *testing.T) {
 	}
 }
 
+func TestAPodThatIsReadyAgainBeforeItsResizeIsEvictedAtItsNextKill(t *testing.T) {
+	f := running(memory(100*mi, 100*mi))
+	f.edit(func(p *pods.Pod) { f.oomKill(p); f.recovers(p) }, 0)
+	first, killed := f.on(nodes{}, 2*time.Minute), f.Pods[0].UID
+	f.edit(f.oomKill, 0)
+	f.on(nodes{}, 15*time.Second)
+	if first != "Resize Resize" || slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.UID == killed }) {
+		t.Errorf("got %q, and then no eviction", first)
+	}
+}
+
 func TestTheLastPodKeepsItsNodeWhileASmallerOneFindsNone(t *testing.T) {
 	f := running(memory(100*mi, 100*mi))
 	f.edit(f.staysKilled, 0, 1)

@@ -41,7 +41,7 @@ func admissionWorks(f model.Facts, candidates []model.Candidate) Verdict {
 	}
 }
 
-// noRoom is set while a pod at the approved size finds no node.
+// noRoom is set while a pod of the workload finds no node.
 func noRoom(f model.Facts) model.Hold {
 	if p := f.Unplaced(); p != nil {
 		return model.Holdf(v1alpha1.ReasonReplacementFailing, "no node has room for pod %s at %s, so no other is evicted", p.Name, sizing.Describe(p.Size))
