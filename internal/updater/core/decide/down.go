@@ -53,8 +53,10 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 		}
 	}
 	// They are not evicted until another pod finds a node.
-	if p := f.Unplaced(); waiting > 0 && p != nil && noNodeCame(f, p, clock) {
-		add(waiting, model.Hold{Reason: v1alpha1.ReasonNoNodeFits, Message: r.inTheWay.Message})
+	if waiting > 0 {
+		if p := f.Unplaced(); p != nil && noNodeCame(f, p, clock) {
+			add(waiting, model.Hold{Reason: v1alpha1.ReasonNoNodeFits, Message: r.inTheWay.Message})
+		}
 	}
 	if b.Cause == v1alpha1.ReasonNoReplacement && f.Stored.Disruptions == nil {
 		add(f.Missing(), model.Hold{Reason: b.Cause, Message: b.Message})

@@ -43,29 +43,34 @@ type Verdict struct {
 type Judge struct {
 	in       sizing.Inputs
 	terms    Terms
-	verdicts byShape
+	verdicts byShape[Verdict]
 	// drafts are the verdicts before the terms. They are the costly part, so judges of the same inputs share them.
-	drafts *byShape
+	drafts *byShape[draft]
 	// exact and bounded are the last that were made of it.
 	exact, bounded *Judge
 }
 
-// draft is a verdict on a shape. One that is final is subject to no terms.
+// draft is a verdict before the terms. One that is final is subject to none.
 type draft struct {
 	Verdict
-	shape pods.Shape
 	final bool
 }
 
-type byShape []draft
+// byShape remembers one answer for each shape.
+type byShape[T any] []answer[T]
 
-func (known *byShape) get(shape pods.Shape, work func(pods.Shape) (_ Verdict, final bool)) draft {
-	if i := slices.IndexFunc(*known, func(d draft) bool { return shape.Equal(d.shape) }); i >= 0 {
-		return (*known)[i]
+type answer[T any] struct {
+	shape pods.Shape
+	value T
+}
+
+func (known *byShape[T]) get(shape pods.Shape, work func(pods.Shape) T) T {
+	if i := slices.IndexFunc(*known, func(a answer[T]) bool { return shape.Equal(a.shape) }); i >= 0 {
+		return (*known)[i].value
 	}
-	v, final := work(shape)
-	*known = append(*known, draft{v, shape, final})
-	return (*known)[len(*known)-1]
+	value := work(shape)
+	*known = append(*known, answer[T]{shape, value})
+	return value
 }
 
 // Terms is what makes a proposal of a recommendation.
@@ -84,7 +89,7 @@ func NewJudge(vpa *vpav1.VerticalPodAutoscaler, limits sizing.Limits) *Judge {
 	return newJudge(sizing.Inputs{VPA: vpa, Limits: limits})
 }
 
-func newJudge(in sizing.Inputs) *Judge { return &Judge{in: in, drafts: new(byShape)} }
+func newJudge(in sizing.Inputs) *Judge { return &Judge{in: in, drafts: new(byShape[draft])} }
 
 // Exactly returns a judge that expects a size in place of the recommendation. Any pod at another is due.
 func (j *Judge) Exactly(size v1alpha1.Size) *Judge {
@@ -114,7 +119,7 @@ func (j *Judge) Verdict(shape pods.Shape) Verdict {
 	if d := j.drafts.get(shape, j.draft); d.final {
 		return d.Verdict
 	}
-	return j.verdicts.get(shape, j.onTerms).Verdict
+	return j.verdicts.get(shape, j.onTerms)
 }
 
 // When returns the time from which a pod is due, or false if time alone will
@@ -142,30 +147,30 @@ func (j *Judge) resizes() bool {
 	return mode == vpav1.UpdateModeInPlace || mode == vpav1.UpdateModeInPlaceOrRecreate
 }
 
-func (j *Judge) draft(shape pods.Shape) (_ Verdict, final bool) {
-	unchanged, vpa := Verdict{Expected: shape.Size, Permitted: true}, j.in.VPA
+func (j *Judge) draft(shape pods.Shape) draft {
+	unchanged, vpa := draft{Verdict: Verdict{Expected: shape.Size, Permitted: true}, final: true}, j.in.VPA
 	switch exact := j.in.Approved; {
 	case exact == nil && vpa.Status.Recommendation == nil:
-		return unchanged, true
+		return unchanged
 	// Nearly every pod has the approved size, and nothing that could make that invalid.
 	case exact != nil && slices.Equal(exact.Size, shape.Size) && j.in.Limits == sizing.Limits{} && shape.Own == nil && shape.Frame == nil:
-		return unchanged, true
+		return unchanged
 	}
 	pod := skeleton(shape)
 	// The webhook admits a pod that it cannot size unchanged, so expect just that.
 	expected, sized, err := apply(pod, shape.Size, j.in)
 	if err != nil {
-		return unchanged, true
+		return unchanged
 	}
 	if j.in.Approved != nil {
 		v := Verdict{Expected: j.unsetToo(expected), Permitted: true}
 		v.Changes = !sizing.Same(shape.Size, v.Expected)
 		v.Priority.OutsideRecommendedRange = v.Changes
-		return v, true
+		return draft{Verdict: v, final: true}
 	}
 	capped, _, err := j.in.Processor().Apply(vpa, pod)
 	if err != nil {
-		return unchanged, true
+		return unchanged
 	}
 	sized.Amend(capped)
 	// A pod's LimitRange scales all containers alike, even one that should go the other way.
@@ -175,10 +180,10 @@ func (j *Judge) draft(shape pods.Shape) (_ Verdict, final bool) {
 			expected = sizing.Partway(shape.Size, wanted, valid)
 		}
 	}
-	return Verdict{Expected: expected, Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck, Priority: priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)}, false
+	return draft{Verdict: Verdict{Expected: expected, Permitted: permitted(vpa, pod, capped), Stuck: sized.Stuck, Priority: priority.NewProcessor().GetUpdatePriority(pod, vpa, capped)}}
 }
 
-func (j *Judge) onTerms(shape pods.Shape) (_ Verdict, final bool) {
+func (j *Judge) onTerms(shape pods.Shape) Verdict {
 	v, valid := j.drafts.get(shape, j.draft).Verdict, j.validFor(shape)
 	expected := v.Expected
 	if size := sizing.InRatio(j.in.VPA, shape.Size, expected, j.terms.Template, j.terms.OutOfRatio); !slices.Equal(size, expected) && valid(size) {
@@ -192,7 +197,7 @@ func (j *Judge) onTerms(shape pods.Shape) (_ Verdict, final bool) {
 	v.Changes = !sizing.Same(shape.Size, v.Expected)
 	// The recommendation's bounds know nothing of limits.
 	v.Priority.OutsideRecommendedRange = v.Priority.OutsideRecommendedRange || outOfRatio && !sizing.Near(expected, v.Expected, sizing.Significant)
-	return v, true
+	return v
 }
 
 // validFor returns the test of whether the API server would accept a pod of a shape at another size.

@@ -14,15 +14,15 @@ import (
 	"github.com/vpa-breaker/vpa-breaker/pkg/apis/v1alpha1"
 )
 
-// adopted returns the disruption that makes a canary of a pod which we did not cause, or nil.
-func adopted(f model.Facts) []v1alpha1.Disruption {
+// adopted returns the disruption that makes a canary of a pod which we did not cause, if there is such a pod.
+func adopted(f model.Facts) (v1alpha1.Disruption, bool) {
 	if f.Stored.Approved == nil || f.Mode == vpav1.UpdateModeOff || f.Config.Shadow || !f.Config.On(model.GuardVerification) {
-		return nil
+		return v1alpha1.Disruption{}, false
 	}
 	approved := f.Approved()
 	i := slices.IndexFunc(f.Pods, func(p *pods.Pod) bool { return !p.Has(approved) && triesASize(f, p) })
 	if i < 0 {
-		return nil
+		return v1alpha1.Disruption{}, false
 	}
 	p, offer := f.Pods[i], ptr.Deref(f.Stored.Offer, v1alpha1.Offer{})
 	d := v1alpha1.Disruption{
@@ -45,7 +45,14 @@ func adopted(f model.Facts) []v1alpha1.Disruption {
 		// All that it has done, it did at this size.
 		d.Attempt = p.Created.UnixMilli()
 	}
-	return []v1alpha1.Disruption{d}
+	return d, true
+}
+
+func withCanary(f model.Facts, canary v1alpha1.Disruption) model.Facts {
+	f.State = f.Clone()
+	f.Stored.Disruptions = append(f.Stored.Disruptions, canary)
+	f.Take(model.Event{Kind: model.Offered})
+	return f
 }
 
 func triesASize(f model.Facts, p *pods.Pod) bool {

@@ -34,20 +34,18 @@ type Findings struct {
 
 // Run follows each disruption under way, and then watches probation.
 func Run(f model.Facts) (model.State, Findings) {
-	canary := adopted(f)
-	if m := &f.Memory; canary == nil && model.AtRest(f.Stored) && m.WellSince == nil && m.Checked.Asked.Occasion == 0 {
+	if canary, ok := adopted(f); ok {
+		return run(withCanary(f, canary))
+	}
+	if m := &f.Memory; model.AtRest(f.Stored) && m.WellSince == nil && m.Checked.Asked.Occasion == 0 {
 		return f.State, Findings{Clock: f.Clock()}
 	}
-	return run(f, canary)
+	return run(f)
 }
 
-func run(f model.Facts, canary []v1alpha1.Disruption) (model.State, Findings) {
+func run(f model.Facts) (model.State, Findings) {
 	f.State = f.Clone()
 	found := Findings{Clock: f.Clock()}
-	if canary != nil {
-		f.Stored.Disruptions = append(f.Stored.Disruptions, canary...)
-		f.Take(model.Event{Kind: model.Offered})
-	}
 	var ended []types.UID
 	var soaked model.Progress
 	for i := range f.Stored.Disruptions {
