@@ -49,7 +49,7 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 		case harmed(f, p, clock):
 			add(1, cmp.Or(untouchable(f, p), gate.RollbackForbidden(f), rollbackHeld(f, d)))
 		case mendedInVain(f, p, clock):
-			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and a smaller size has failed", p.Name, sizing.Describe(p.Size)))
+			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and pods have failed at a smaller size", p.Name, sizing.Describe(p.Size)))
 		}
 	}
 	// They are not evicted until another pod finds a node.
@@ -104,7 +104,7 @@ func mendedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 		return false
 	}
 	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
-		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && p.Down().Crowded)
+		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && !d.Unplaced && p.Down().Crowded)
 	})
 	allDown := f.Serving(p.Owner.UID) == 0 && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
 	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && noNodeCame(f, p, clock)
@@ -112,7 +112,7 @@ func mendedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 
 // noNodeCame reports whether a pod has waited for longer than an autoscaler takes.
 func noNodeCame(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
-	return f.TimedOut(p.Created.Add(f.Config.ReplacementTimeout/2), clock)
+	return f.TimedOutPending(p.Created.Add(f.Config.ReplacementTimeout/2), clock)
 }
 
 // untouchable returns what forbids any change of a pod.

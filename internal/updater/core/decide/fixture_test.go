@@ -37,6 +37,8 @@ type fixture struct {
 	// known answers each read of the floor's evidence at once, and reads counts them.
 	known floor.Evidence
 	reads int
+	// created counts the pods that a controller has made.
+	created int
 }
 
 func newFixture(replicas int) *fixture {

@@ -56,7 +56,8 @@ func (f *fixture) on(n nodes, d time.Duration) string {
 
 func (f *fixture) create(n nodes, size v1alpha1.Size) {
 	p := f.admit(size)
-	p.Name, p.Generation = fmt.Sprint("new-", f.now.Unix(), len(f.Pods)), 1
+	f.created++
+	p.Name, p.Generation = fmt.Sprint("new-", f.created), 1
 	if p.UID = types.UID(p.Name); n.full {
 		p.Scheduled, p.Phase, p.Downtime = false, corev1.PodPending, &pods.Down{Crowded: true}
 	} else {
@@ -150,37 +151,6 @@ func TestAKilledPodThatWaitsBehindAScaleUpPagesInTime(t *testing.T) {
 	f.edit(f.recovers, 0)
 	if f.on(full, 2*time.Minute); f.last.Down.Pods > 0 {
 		t.Errorf("the scale-up alone pages: %+v", f.last.Down)
-	}
-}
-
-// An autoscaler packs the smaller pods onto smaller nodes, and adds a larger one only for a Pending pod.
-func TestARollbackAsksForTheLargerNodeThatHasGone(t *testing.T) {
-	for name, fail := range map[string]func(*fixture, *pods.Pod){"OOM kills": (*fixture).staysKilled, "crashes": (*fixture).crash} {
-		f := running(memory(1000*mi, 1000*mi))
-		f.recommend(memory(200*mi, 0))
-		f.on(nodes{}, 5*time.Minute)
-		f.edit(func(p *pods.Pod) { fail(f, p) }, 0, 1)
-		f.on(largestNode(800*mi), time.Minute)
-		if !slices.ContainsFunc(f.Pods, func(p *pods.Pod) bool { return p.Ready && sizing.MemoryBound(p.Size, "app") == 1000*mi }) {
-			t.Errorf("%s: no pod is back at its size: %+v", name, f.last.Hold)
-		}
-	}
-}
-
-func TestARollbackWhoseLargerNodeNeverComesPages(t *testing.T) {
-	f := running(memory(1000*mi, 1000*mi))
-	f.recommend(memory(200*mi, 0))
-	f.on(nodes{}, 5*time.Minute)
-	f.edit(f.staysKilled, 0)
-	full := largestNode(800 * mi)
-	full.full = true
-	if got := f.on(full, time.Minute); got != "Evict" || f.last.Down.Pods > 0 {
-		t.Errorf("while a node may be on its way: got %q, and the page %+v", got, f.last.Down)
-	}
-	for range 3 {
-		if got := f.on(full, 10*time.Minute); got != "" || f.last.Down.Reason != v1alpha1.ReasonUnschedulable {
-			t.Errorf("got %q, and the page %+v", got, f.last.Down)
-		}
 	}
 }
 

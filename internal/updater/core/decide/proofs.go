@@ -61,6 +61,8 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 				candidates[i] = method.Choose(*f, candidates[i])
 			}
 			return
+		case !hold.Set() && proof.Misfit != "" && f.Purpose == model.Rollback && c.Pod.Scheduled && (len(passed) > 0 || f.AwaitingNodes(c.Role) > 0):
+			// One pod at a time is staked on a larger node.
 		case !hold.Set():
 			c.Proof, passed = c.Size, append(passed, c.Pod)
 			if proof.Trial != nil {
@@ -148,7 +150,7 @@ func mayWaitForANode(f model.Facts, c model.Candidate) bool {
 	// An offer is for a pod to come, of which this one is only the likeness.
 	switch down := !c.Pod.Ready && f.Purpose != model.Await; {
 	case f.Purpose == model.Rollback, f.Purpose.Rescues():
-		return down && c.Replaces
+		return down && c.Replaces && (!c.Pod.Scheduled || staysDown(f, c.Pod) && f.Unplaced() == nil)
 	case c.Adds, !c.Replaces:
 		return true
 	default:
@@ -156,6 +158,12 @@ func mayWaitForANode(f model.Facts, c model.Candidate) bool {
 		wrong := b.Cause == v1alpha1.ReasonUnschedulable && f.Now.Sub(b.OpenedAt.Time) < f.Config.ProbeMax
 		return !wrong && (down || c.Pod.RunsOnce || f.Serving(c.Pod.Owner.UID) > 1)
 	}
+}
+
+// staysDown reports whether a pod that is not Ready is past the kubelet's first restart, which may bring it back on the node that it has.
+func staysDown(f model.Facts, p *pods.Pod) bool {
+	lately := f.Now.Add(-f.Config.CanarySoak)
+	return p.CrashLooping() || slices.ContainsFunc(f.Killed(p), f.KilledAgain) || p.LastExit().Before(lately) && p.Down().Since.Before(lately)
 }
 
 // squeezed reports whether a quota may have no room for the replacement beside the old pod and another workload's.

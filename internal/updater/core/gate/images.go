@@ -25,6 +25,9 @@ func imagesAvailable(f model.Facts, candidates []model.Candidate) Verdict {
 	}
 	return keep(f, candidates, func(c model.Candidate) model.Hold {
 		switch {
+		case !c.Pod.Scheduled && !c.Untried && c.Rescues():
+			// It has not run, and the approved size may find a node.
+			return model.Hold{}
 		case failing.Set() && (c.Pod.Ready && c.Replaces || sizing.Shrinks(c.Pod.Size, c.Size, sizing.Rounding)):
 			return failing
 		case c.Replaces && c.Pod.Ready:

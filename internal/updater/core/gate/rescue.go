@@ -77,18 +77,13 @@ func findsRoom(f model.Facts, candidates []model.Candidate) Verdict {
 	if hold := noRoom(f); hold.Set() {
 		return Verdict{Hold: hold}
 	}
-	placed, underWay := 0, 0
+	placed := 0
 	for _, p := range f.Pods {
 		if p.Live() && p.Scheduled && p.Has(f.Approved()) {
 			placed++
 		}
 	}
-	for _, d := range f.Stored.Disruptions {
-		if p := f.Pod(d.Replacement); d.Role == v1alpha1.RoleRescue && d.Method == v1alpha1.MethodEvict && (p == nil || !p.Scheduled) {
-			underWay++
-		}
-	}
-	return Verdict{Passed: candidates[:min(len(candidates), max(max(placed, 1)-underWay, 0))]}
+	return Verdict{Passed: candidates[:min(len(candidates), max(max(placed, 1)-f.AwaitingNodes(v1alpha1.RoleRescue), 0))]}
 }
 
 // inBatches keeps a round that brings no answer from being repeated at once. --updater-interval may be minutes, and does not count.

@@ -48,6 +48,16 @@ func (f Facts) Unplaced() (oldest *pods.Pod) {
 	return oldest
 }
 
+// AwaitingNodes counts the evictions in a role whose replacement has no node yet.
+func (f Facts) AwaitingNodes(role v1alpha1.Role) (n int) {
+	for _, d := range f.Stored.Disruptions {
+		if p := f.Pod(d.Replacement); d.Role == role && d.Method == v1alpha1.MethodEvict && (p == nil || !p.Scheduled) {
+			n++
+		}
+	}
+	return n
+}
+
 // Proposal judges a pod of a shape that has the approved size. Its Expected is what a canary would try.
 func (f Facts) Proposal(shape pods.Shape) due.Verdict {
 	shape.Size = f.AtApproved(shape).Expected

@@ -200,6 +200,11 @@ func (f Facts) TimedOut(deadline time.Time, clock *Clock) bool {
 	return clock.Overdue(deadline) && clock.Reached(f.World.SoundSince.Add(f.Config.ReplacementTimeout))
 }
 
+// TimedOutPending is TimedOut for a pod that the scheduler has refused. It gets only a moment after a stall, since it would be down all the while.
+func (f Facts) TimedOutPending(deadline time.Time, clock *Clock) bool {
+	return clock.Overdue(deadline) && clock.Reached(f.World.SoundSince.Add(min(f.Config.ReplacementTimeout, time.Minute)))
+}
+
 // ShrinkingStopped returns the hold of the breaker that stops the workload's shrinks, if one does.
 func (f Facts) ShrinkingStopped() Hold {
 	g := &f.ShrinkGrant

@@ -176,10 +176,9 @@ func suspectOf(f model.Facts, d *model.Progress) *suspect {
 	return s
 }
 
-// timedOut gives a pod that the scheduler has refused only a moment after a stall, since it would be down all the while.
 func timedOut(f model.Facts, d *model.Progress) bool {
 	if p := d.Subject; !p.Scheduled && !p.Down().Unjudged {
-		return d.Overdue(d.Deadline.Time) && d.Reached(f.World.SoundSince.Add(min(f.Config.ReplacementTimeout, time.Minute)))
+		return f.TimedOutPending(d.Deadline.Time, &d.Clock)
 	}
 	return f.TimedOut(d.Deadline.Time, &d.Clock)
 }
