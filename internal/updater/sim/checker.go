@@ -21,6 +21,8 @@ type checker struct {
 	off bool
 	// calm means that there is no fault, so no breaker may open.
 	calm bool
+	// excused names the workloads for which calm does not hold.
+	excused []string
 	// admits means that admission has no fault, so nothing may blame it.
 	admits bool
 	// frozen means that some updater has stood still.
@@ -155,6 +157,8 @@ func (c *checker) stepped(w *workload, before *v1alpha1.Status, d *decide.Decisi
 	}
 }
 
+func (c *checker) calmFor(name string) bool { return c.calm && !slices.Contains(c.excused, name) }
+
 // raised checks what vpa_breaker_open shows. With no bad size and no fault of
 // admission it shows only what a calm story has really done wrong: a mistyped
 // annotation, a frozen updater, lost replies, restless recommendations.
@@ -166,7 +170,7 @@ func (c *checker) raised(s *Sim, name string, reason v1alpha1.Reason) {
 	if s.lossy > 0 {
 		done = append(done, v1alpha1.ReasonAPIUnavailable)
 	}
-	if c.calm && !slices.Contains(done, reason) || c.admits && reason == v1alpha1.ReasonPreflightMismatch {
+	if c.calmFor(name) && !slices.Contains(done, reason) || c.admits && reason == v1alpha1.ReasonPreflightMismatch {
 		s.failf("%s raises the alarm for %s, with no fault", name, reason)
 	}
 }

@@ -199,7 +199,7 @@ func (s *Sim) excuseLoneSuspects() {
 			return owned(p) && sizing.Same(status.Breaker.Failed, p.Size) && p.Troubles != nil
 		})
 		if status.Experiment() != nil && left <= 1 && s.now.Sub(status.Breaker.OpenedAt.Time) < 2*maxSkew {
-			s.watch.calm = false
+			s.watch.excused = append(s.watch.excused, w.key.Name)
 		}
 	}
 	// "Just as" lasts until a leader has been able to judge.

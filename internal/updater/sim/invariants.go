@@ -207,7 +207,7 @@ func patient(p *process, w *workload, changes []model.Change) string {
 	if w.history.lastRoundBy == p && s.now.Sub(w.history.lastRound) < s.cfg.Policy.Interval/2 {
 		return "sooner than --updater-interval"
 	}
-	if !s.watch.calm || status.Approved.Asked != "" || !status.Breaker.RetryAt.IsZero() {
+	if !s.watch.calmFor(w.key.Name) || status.Approved.Asked != "" || !status.Breaker.RetryAt.IsZero() {
 		return ""
 	}
 	for _, c := range changes {
@@ -236,7 +236,7 @@ func useful(p *process, w *workload, changes []model.Change) string {
 			return "although new pods cannot get their image"
 		}
 		for _, d := range w.history.disruptions {
-			if p.s.watch.calm && !isRollback(p.states[w.key], c) && d.replacement == c.Pod.UID && sizing.Same(d.Size, c.Size) && sizing.Near(sizing.Only(c.Size, "app"), c.Pod.Size, sizing.Significant) {
+			if p.s.watch.calmFor(w.key.Name) && !isRollback(p.states[w.key], c) && d.replacement == c.Pod.UID && sizing.Same(d.Size, c.Size) && sizing.Near(sizing.Only(c.Size, "app"), c.Pod.Size, sizing.Significant) {
 				return "again, for the size that it has"
 			}
 		}
