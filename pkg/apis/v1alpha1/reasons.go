@@ -62,7 +62,7 @@ const (
 	ReasonDoNotDisrupt Reason = "DoNotDisrupt"
 	// ReasonTooFewReplicas means that there are fewer pods than minReplicas.
 	ReasonTooFewReplicas Reason = "TooFewReplicas"
-	// ReasonToleranceReached means that no further Ready pod can be spared.
+	// ReasonToleranceReached means that no further pod can be spared.
 	ReasonToleranceReached Reason = "ToleranceReached"
 	// ReasonBudgetExhausted means that a PodDisruptionBudget allows none for now.
 	ReasonBudgetExhausted Reason = "BudgetExhausted"

@@ -103,10 +103,11 @@ func mendedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 	if !f.FindsNoNode(p) {
 		return false
 	}
+	noneServes := f.Serving(p.Owner.UID) == 0
 	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
-		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && !d.Unplaced && p.Down().Crowded)
+		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && (!d.Unplaced || noneServes) && p.Down().Crowded)
 	})
-	allDown := f.Serving(p.Owner.UID) == 0 && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
+	allDown := noneServes && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
 	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && noNodeCame(f, p, clock)
 }
 

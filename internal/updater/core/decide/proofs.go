@@ -61,8 +61,8 @@ func weighProofs(f *model.Facts, candidates []model.Candidate, proofs []model.Pr
 				candidates[i] = method.Choose(*f, candidates[i])
 			}
 			return
-		case !hold.Set() && proof.Misfit != "" && f.Purpose == model.Rollback && c.Pod.Scheduled && (len(passed) > 0 || f.AwaitingNodes(c.Role) > 0):
-			// One pod at a time is staked on a larger node.
+		case len(passed) > 0 && proof.Misfit != "" && stakes(*f, *c):
+			// One pod of a batch is enough to ask for a larger node.
 		case !hold.Set():
 			c.Proof, passed = c.Size, append(passed, c.Pod)
 			if proof.Trial != nil {
@@ -134,36 +134,6 @@ func weigh(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
 	default:
 		return Misfit(f, c, proof)
 	}
-}
-
-// Misfit returns the hold of a size that no node takes, unless the pod may wait for a larger one.
-func Misfit(f model.Facts, c model.Candidate, proof model.Proof) model.Hold {
-	if proof.Misfit == "" || proof.NodesGrow && mayWaitForANode(f, c) {
-		return model.Hold{}
-	}
-	return model.Hold{Reason: v1alpha1.ReasonNoNodeFits, Message: proof.WhyNoFit(f.VPA)}
-}
-
-// mayWaitForANode reports whether a pod can be spared for the guess that an autoscaler adds a larger
-// node. The last one that serves cannot, and after a wrong guess no other until the longest wait is over.
-func mayWaitForANode(f model.Facts, c model.Candidate) bool {
-	// An offer is for a pod to come, of which this one is only the likeness.
-	switch down := !c.Pod.Ready && f.Purpose != model.Await; {
-	case f.Purpose == model.Rollback, f.Purpose.Rescues():
-		return down && c.Replaces && (!c.Pod.Scheduled || staysDown(f, c.Pod) && f.Unplaced() == nil)
-	case c.Adds, !c.Replaces:
-		return true
-	default:
-		b := f.Stored.Breaker
-		wrong := b.Cause == v1alpha1.ReasonUnschedulable && f.Now.Sub(b.OpenedAt.Time) < f.Config.ProbeMax
-		return !wrong && (down || c.Pod.RunsOnce || f.Serving(c.Pod.Owner.UID) > 1)
-	}
-}
-
-// staysDown reports whether a pod that is not Ready is past the kubelet's first restart, which may bring it back on the node that it has.
-func staysDown(f model.Facts, p *pods.Pod) bool {
-	lately := f.Now.Add(-f.Config.CanarySoak)
-	return p.CrashLooping() || slices.ContainsFunc(f.Killed(p), f.KilledAgain) || p.LastExit().Before(lately) && p.Down().Since.Before(lately)
 }
 
 // squeezed reports whether a quota may have no room for the replacement beside the old pod and another workload's.

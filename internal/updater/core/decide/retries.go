@@ -10,7 +10,7 @@ import (
 // keyOf returns the key of the pods for which one pod's failure speaks.
 func keyOf(f model.Facts, p *pods.Pod, reason v1alpha1.Reason) model.TrialKey {
 	all, alike := f.TrialKeys(p)
-	if reason == v1alpha1.ReasonNoNodeFits || reason == v1alpha1.ReasonNoImprovement {
+	if reason == v1alpha1.ReasonNoNodeFits || reason == v1alpha1.ReasonNoImprovement || reason == v1alpha1.ReasonToleranceReached {
 		return alike
 	}
 	return all

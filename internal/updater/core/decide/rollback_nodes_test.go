@@ -57,14 +57,94 @@ func TestARollbackStakesOnePodOnALargerNode(t *testing.T) {
 	}
 }
 
+func TestNoSecondPodIsStakedWhileTheFirstIsPromisedANode(t *testing.T) {
+	f, dryRuns := afterACut(4), 0
+	counted := nodes{full: true, amend: func(p *model.Proof) { dryRuns++; noNodeComes.amend(p) }}
+	f.edit(f.staysKilled, 0, 1, 2)
+	for f.count(isPending) == 0 && dryRuns < 100 {
+		f.on(counted, time.Second)
+	}
+	f.edit(func(p *pods.Pod) { p.Nominated = true }, 3)
+	dryRuns = 0
+	if got := f.on(counted, 4*time.Minute); got != "" || dryRuns > 30 {
+		t.Errorf("got %q, after %d dry runs", got, dryRuns)
+	}
+}
+
+func TestAPendingScaleUpKeepsNoExperimentFromItsWitness(t *testing.T) {
+	f := afterACut(2)
+	f.Groups[""] = model.Group{Desired: 3}
+	f.create(noNodeComes, f.approved())
+	f.on(noNodeComes, time.Minute)
+	f.edit(f.crash, 0, 1)
+	if got := f.on(noNodeComes, 6*time.Minute); got != "Evict" || f.last.Down.Pods == 0 {
+		t.Errorf("got %q, and the page %+v", got, f.last.Down)
+	}
+}
+
+func TestARollbackOfPendingPodsPagesIfNoneServes(t *testing.T) {
+	f, full := afterACut(2), nodes{full: true}
+	f.edit(f.staysKilled, 0, 1)
+	f.step(time.Second, model.Result{})
+	cut := f.Pods[0].Size
+	f.Pods = nil
+	f.create(full, cut)
+	f.create(full, cut)
+	if f.on(full, 6*time.Minute); f.last.Down.Reason != v1alpha1.ReasonUnschedulable {
+		t.Errorf("the page is %+v", f.last.Down)
+	}
+}
+
 func TestAPodThatIsAboutToRestartIsNotStakedOnALargerNode(t *testing.T) {
 	f := afterACut(2)
 	f.edit(f.oomKill, 0, 1)
-	if got := f.on(noNodeComes, 10*time.Second); got != "" {
-		t.Errorf("after one kill: got %q", got)
+	if got := f.on(noNodeComes, 10*time.Second); got != "" || f.last.Down.Pods > 0 {
+		t.Errorf("after one kill: got %q, and the page %+v", got, f.last.Down)
 	}
 	if got := f.on(noNodeComes, 3*time.Minute); got != "Evict" {
 		t.Errorf("when they stay down: got %q", got)
+	}
+}
+
+func TestOneKillAndARestartDoNotPageWhereNodesGrow(t *testing.T) {
+	f := afterACut(2)
+	f.edit(f.oomKill, 0)
+	f.on(noNodeComes, 10*time.Second)
+	f.edit(f.recovers, 0)
+	for range 120 {
+		if got := f.on(noNodeComes, time.Second); got != "" || f.last.Down.Pods > 0 {
+			t.Fatalf("got %q, and the page %+v", got, f.last.Down)
+		}
+	}
+}
+
+func TestWhichPodsMayRecover(t *testing.T) {
+	f := newFixture(0)
+	f.recommend(small)
+	drops := func(n int32) func(*pods.Pod) {
+		return func(p *pods.Pod) { p.Dropped = &pods.Drops{Count: n, Last: f.now} }
+	}
+	exits := func(in time.Duration) func(*pods.Pod) {
+		return func(p *pods.Pod) { p.Troubles = []pods.Trouble{{Container: "app", Restarts: 1, ExitAt: f.now.Add(in)}} }
+	}
+	for name, tc := range map[string]struct {
+		given func(*pods.Pod)
+		want  bool
+	}{
+		"killed once":                   {f.oomKill, true},
+		"killed again":                  {func(p *pods.Pod) { f.oomKill(p); f.oomKill(p) }, false},
+		"in a crash loop":               {f.crash, false},
+		"unready just now":              {drops(1), true},
+		"unready again":                 {drops(2), false},
+		"down for a minute":             {exits(-time.Minute), false},
+		"its kubelet is an hour ahead":  {exits(time.Hour), false},
+		"its kubelet is a second ahead": {exits(time.Second), true},
+	} {
+		p := f.addPod(memory(100*mi, 100*mi))
+		tc.given(p)
+		if got := mayRecover(model.NewFacts(&f.cfg, &f.Snapshot, model.State{}, f.now), p); got != tc.want {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }
 

@@ -83,7 +83,7 @@ func findsRoom(f model.Facts, candidates []model.Candidate) Verdict {
 			placed++
 		}
 	}
-	return Verdict{Passed: candidates[:min(len(candidates), max(max(placed, 1)-f.AwaitingNodes(v1alpha1.RoleRescue), 0))]}
+	return Verdict{Passed: candidates[:min(len(candidates), max(max(placed, 1)-f.AwaitingNodes(), 0))]}
 }
 
 // inBatches keeps a round that brings no answer from being repeated at once. --updater-interval may be minutes, and does not count.

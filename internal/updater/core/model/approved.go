@@ -48,10 +48,14 @@ func (f Facts) Unplaced() (oldest *pods.Pod) {
 	return oldest
 }
 
-// AwaitingNodes counts the evictions in a role whose replacement has no node yet.
-func (f Facts) AwaitingNodes(role v1alpha1.Role) (n int) {
+// AwaitingNodes counts the evictions of rescues and rollbacks whose replacement has no node yet.
+// One that a StatefulSet will not recreate before a lower pod is mended must not hold that up.
+func (f Facts) AwaitingNodes() (n int) {
 	for _, d := range f.Stored.Disruptions {
-		if p := f.Pod(d.Replacement); d.Role == role && d.Method == v1alpha1.MethodEvict && (p == nil || !p.Scheduled) {
+		if d.Method != v1alpha1.MethodEvict || d.Role != v1alpha1.RoleRescue && d.Role != v1alpha1.RoleRollback {
+			continue
+		}
+		if p := f.Pod(d.Replacement); p == nil && !f.AwaitsLowerPod(d.OwnerUID, d.Pod) || p != nil && !p.Scheduled {
 			n++
 		}
 	}
