@@ -49,7 +49,7 @@ func unmendable(f model.Facts, r rescue, d Decision, clock *model.Clock) (down D
 		case harmed(f, p, clock):
 			add(1, cmp.Or(untouchable(f, p), gate.RollbackForbidden(f), rollbackHeld(f, d)))
 		case mendedInVain(f, p, clock):
-			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and pods have failed at a smaller size", p.Name, sizing.Describe(p.Size)))
+			add(1, model.Holdf(v1alpha1.ReasonUnschedulable, "no node has room for pod %s at %s, and another size has failed", p.Name, sizing.Describe(p.Size)))
 		}
 	}
 	// They are not evicted until another pod finds a node.
@@ -104,8 +104,10 @@ func mendedInVain(f model.Facts, p *pods.Pod, clock *model.Clock) bool {
 		return false
 	}
 	noneServes := f.Serving(p.Owner.UID) == 0
+	// A Pending pod that a rollback replaces is a scale-up, unless it is the canary or all that is left.
+	pendingCounts := noneServes || f.Stored.Breaker.Cause == v1alpha1.ReasonUnschedulable
 	evicted := slices.ContainsFunc(f.Stored.Disruptions, func(d v1alpha1.Disruption) bool {
-		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && (!d.Unplaced || noneServes) && p.Down().Crowded)
+		return d.Replacement == p.UID && (d.Role == v1alpha1.RoleRescue || d.Role == v1alpha1.RoleRollback && (!d.Unplaced || pendingCounts) && p.Down().Crowded)
 	})
 	allDown := noneServes && slices.ContainsFunc(f.Kills(), func(k v1alpha1.Kill) bool { return k.Rescues != nil })
 	return model.DownBy(f.Stored).Reason == v1alpha1.ReasonUnschedulable || (evicted || allDown) && noNodeCame(f, p, clock)

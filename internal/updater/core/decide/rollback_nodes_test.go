@@ -82,6 +82,14 @@ func TestAPendingScaleUpKeepsNoExperimentFromItsWitness(t *testing.T) {
 	}
 }
 
+func TestACanaryThatFindsNoNodeEvenWhenRolledBackPages(t *testing.T) {
+	f := running(memory(100*mi, 100*mi))
+	f.recommend(memory(400*mi, 0))
+	if f.on(nodes{amend: largestNode(200 * mi).amend, full: true}, 20*time.Minute); f.count(isPending) != 1 || f.last.Down.Reason != v1alpha1.ReasonUnschedulable {
+		t.Errorf("%d pods are Pending, and the page is %+v", f.count(isPending), f.last.Down)
+	}
+}
+
 func TestARollbackOfPendingPodsPagesIfNoneServes(t *testing.T) {
 	f, full := afterACut(2), nodes{full: true}
 	f.edit(f.staysKilled, 0, 1)
