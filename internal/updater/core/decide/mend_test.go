@@ -22,26 +22,33 @@ type nodes struct {
 	full  bool
 }
 
-// on makes every resize and eviction that is asked for, for some time, and returns their methods.
-func (f *fixture) on(n nodes, d time.Duration) string {
-	var methods []string
+// drive steps once a second for some time. It answers every call, and do gives each decision its effect on the pods.
+func (f *fixture) drive(d time.Duration, amend func(*model.Proof), do func(model.Action)) {
 	var result model.Result
 	for end := f.now.Add(d); f.now.Before(end) || result.Proofs != nil || result.Replies != nil; {
 		action := f.step(time.Second, result).Action
 		if result = (model.Result{}); action.Verb == model.Try {
 			result = f.proofs()
-			for i := range result.Proofs {
-				if n.amend != nil {
-					n.amend(&result.Proofs[i])
-				}
+			for i := 0; amend != nil && i < len(result.Proofs); i++ {
+				amend(&result.Proofs[i])
 			}
-			continue
+		} else {
+			for _, c := range action.Changes {
+				result.Replies = append(result.Replies, model.Reply{UID: c.Pod.UID, Answer: model.Done, Size: c.Size, NodeComing: c.Pod.Down().Node == announced})
+			}
+		}
+		do(action)
+	}
+}
+
+// on makes every resize and eviction that is asked for, for some time, and returns their methods.
+func (f *fixture) on(n nodes, d time.Duration) string {
+	var methods []string
+	f.drive(d, n.amend, func(action model.Action) {
+		if action.Verb != model.Disrupt {
+			return
 		}
 		for _, c := range action.Changes {
-			result.Replies = append(result.Replies, model.Reply{UID: c.Pod.UID, Answer: model.Done, Size: c.Size})
-			if action.Verb != model.Disrupt {
-				continue
-			}
 			methods = append(methods, string(c.Method))
 			if i := slices.Index(f.Pods, c.Pod); c.Method == v1alpha1.MethodResize {
 				f.edit(func(p *pods.Pod) { p.Size, p.Spec, p.Generation = c.Size, c.Size, p.Generation+1 }, i)
@@ -50,7 +57,7 @@ func (f *fixture) on(n nodes, d time.Duration) string {
 				f.create(n, c.Size)
 			}
 		}
-	}
+	})
 	return strings.Join(methods, " ")
 }
 

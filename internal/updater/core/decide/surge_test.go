@@ -32,19 +32,12 @@ const announced = "announced"
 // carryOut makes every call that is asked for, for some time, and returns them and any alarm in words.
 func (f *fixture) carryOut(d time.Duration, born func(*pods.Pod)) string {
 	var story []string
-	var result model.Result
 	drop := func(p *pods.Pod) { f.Pods = slices.DeleteFunc(f.Pods, func(o *pods.Pod) bool { return o == p }) }
-	for end := f.now.Add(d); f.now.Before(end); {
-		action := f.step(time.Second, result).Action
+	f.drive(d, nil, func(action model.Action) {
 		if reason := string(f.last.State.Stored.Reason); reason != "" && !slices.Contains(story, reason) {
 			story = append(story, reason)
 		}
-		if result = (model.Result{}); action.Verb == model.Try {
-			result = f.proofs()
-			continue
-		}
 		for _, c := range action.Changes {
-			result.Replies = append(result.Replies, model.Reply{UID: c.Pod.UID, Answer: model.Done, NodeComing: c.Pod.Down().Node == announced})
 			switch action.Verb {
 			case model.Disrupt:
 				if story, c.Pod.Holder = append(story, string(c.Method)), &c.Holder; c.Method == v1alpha1.MethodEvict {
@@ -62,7 +55,7 @@ func (f *fixture) carryOut(d time.Duration, born func(*pods.Pod)) string {
 			default:
 			}
 		}
-	}
+	})
 	return strings.Join(story, " ")
 }
 
