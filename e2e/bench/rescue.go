@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ func rescues(t *task, in installation, churn *fleet.Churn, victims fleet.Fleet) 
 	}
 	t.sleep(fleet.Unready + time.Second) // for the churn to let go of them
 
-	var took []time.Duration
+	var took, unseen []time.Duration
 	for _, w := range victims {
 		pod := churn.Pods(w)[0]
 		app := pod.Spec.Containers[0]
@@ -33,9 +34,17 @@ func rescues(t *task, in installation, churn *fleet.Churn, victims fleet.Fleet) 
 			return scenario.Expect(len(in.updater.API.Seen(mends)) > 0, "%s is not mended", pod.Name)
 		})
 		took = append(took, in.updater.API.Seen(mends)[0].At.Sub(began))
+		about := in.updater.API.Seen(func(r fault.Request) bool {
+			return r.At.After(began) && (strings.Contains(r.Path, w.Name) || bytes.Contains(r.Body, []byte(w.Name)))
+		})
+		unseen = append(unseen, about[0].At.Sub(began))
 		t.sleep(500 * time.Millisecond) // for its siblings
 	}
-	slices.Sort(took)
-	alone("From an OOM kill to the call that mends it, median, ms", milliseconds(took[len(took)/2]), atMost(500))
+	alone("From an OOM kill to the call that mends it, median, ms", median(took), atMost(500))
+	alone("The same, to the first request about that workload", median(unseen), goal{})
 	alone(fmt.Sprintf("The slowest of those %d, ms", len(took)), milliseconds(slices.Max(took)), goal{})
+}
+
+func median(times []time.Duration) float64 {
+	return milliseconds(slices.Sorted(slices.Values(times))[len(times)/2])
 }
