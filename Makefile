@@ -5,6 +5,8 @@ OLDEST_KUBERNETES := 1.30.3
 RESIZING := InPlace|StartupBoost|HarmOfAPodThatCannotStartAgain|HarmOfARefusedShrink|LeaseThatIsStale|FallbackOfAResize|UpgradeResizeTrip|CompatMetricsRoutes|PlanForetells|EachDisruptionIs|ManualCommands|TestREADME|EnrolmentMakes|RuntimeThatSizes|ResizeDoesNotMend|RescueAtAPeak|RescueDoesNotWaitForACanary|SizeThatKilledIsNot
 RUN ?= .
 E2E := go test -count=1
+# The compiler is faster with a lazier garbage collector. The end-to-end tests would pass it on to the servers.
+LAZY_GO := GOGC=400 go
 
 CHART := deploy/helm/vpa-breaker
 REGISTRY ?= localhost/vpa-breaker
@@ -49,9 +51,10 @@ test: test-unit test-e2e ## Run the unit tests and the end-to-end tests
 
 # A seed of the simulation runs on one goroutine, so the race detector would only slow it.
 # Go 1.26's detector can crash when timers of a synctest bubble fire on two threads, hence -cpu 1.
+# This build compiles Kubernetes' packages a second time, which is faster without inlining.
 test-unit: ## Run the unit tests, with the race detector
-	go test -race -cpu 1 -run '$(RUN)' $$(go list ./... | grep -v -e '/e2e\(/\|$$\)' -e /internal/updater/sim)
-	go test -run '$(RUN)' ./internal/updater/sim
+	$(LAZY_GO) test -race -cpu 1 -gcflags='k8s.io/...=-l -dwarf=false' -run '$(RUN)' $$(go list ./... | grep -v -e '/e2e\(/\|$$\)' -e /internal/updater/sim)
+	$(LAZY_GO) test -run '$(RUN)' ./internal/updater/sim
 
 test-e2e: ## Run the end-to-end tests; RUN=regexp selects some
 	$(E2E) -p 1 -timeout 25m -run '$(RUN)' ./e2e/...
@@ -89,7 +92,7 @@ soak-healthy: ## Churn with healthy sizes, and fail on any alarm; DURATION=20m, 
 # The linter's cache holds paths, so one that is shared misreads a second checkout.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint: ## Run go vet and golangci-lint
-	go vet -tags slow ./...
+	$(LAZY_GO) vet -tags slow ./...
 	lint=$$(go run ./e2e/internal/tools/provide golangci-lint) && "$$lint" run
 
 generate: ## Regenerate the API's deep copies and CRDs, and the VPA's CRDs
