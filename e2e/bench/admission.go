@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/vpa-breaker/vpa-breaker/e2e/internal/fleet"
@@ -59,8 +57,11 @@ func inTurns(t *task, targets []target, count int, send func(*load.Load) (load.R
 // median is taken for each side.
 func (all outcomes) median(of func(outcome) float64) (p pair) {
 	for i, side := range all {
-		sorted := slices.SortedFunc(slices.Values(side), func(a, b outcome) int { return cmp.Compare(of(a), of(b)) })
-		p[i] = of(sorted[len(sorted)/2])
+		var figures []float64
+		for _, o := range side {
+			figures = append(figures, of(o))
+		}
+		p[i] = median(figures)
 	}
 	return p
 }

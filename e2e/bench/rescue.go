@@ -40,11 +40,7 @@ func rescues(t *task, in installation, churn *fleet.Churn, victims fleet.Fleet) 
 		unseen = append(unseen, about[0].At.Sub(began))
 		t.sleep(500 * time.Millisecond) // for its siblings
 	}
-	alone("From an OOM kill to the call that mends it, median, ms", median(took), atMost(500))
-	alone("The same, to the first request about that workload", median(unseen), goal{})
+	alone("From an OOM kill to the call that mends it, median, ms", milliseconds(median(took)), atMost(500))
 	alone(fmt.Sprintf("The slowest of those %d, ms", len(took)), milliseconds(slices.Max(took)), goal{})
-}
-
-func median(times []time.Duration) float64 {
-	return milliseconds(slices.Sorted(slices.Values(times))[len(times)/2])
+	alone("From the kill to the first request about that workload, median, ms", milliseconds(median(unseen)), goal{})
 }

@@ -194,7 +194,6 @@ func TestAWitnessThatFindsNoNodeGetsTheSizeThatIsCleared(t *testing.T) {
 	f.edit(f.crash, 0, 1)
 	f.on(noNodeComes, time.Minute)
 	f.edit(f.recovers, 0)
-	f.Pods[1].Sized = true
 	if got := f.on(aNodeComes, 15*time.Minute); got != "Evict" || f.count(isPending) > 0 {
 		t.Errorf("got %q, and %d pods are Pending: %+v", got, f.count(isPending), f.last.Hold)
 	}
